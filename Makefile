@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint pins
+
+demo: .venv/demo-installed
+	$(BIN)/nearwise demo
+
+test: .venv/dev-installed
+	$(BIN)/pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/buf lint protos
+
+# Needs uv. Keeps the versions already pinned where they still fit.
+pins:
+	uv pip compile --quiet --universal --all-extras --no-annotate --no-header \
+		--python-version 3.11 pyproject.toml --output-file constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[geo]'
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[geo,postgres,dev]'
+	touch $@ .venv/demo-installed

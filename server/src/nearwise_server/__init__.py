@@ -1,0 +1,1 @@
+"""The Nearwise server. Imports run one way: cli, rpc, search, index, text."""

@@ -1,0 +1,1 @@
+"""Queries, and the two plans that answer them."""

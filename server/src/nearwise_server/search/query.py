@@ -1,0 +1,131 @@
+"""What a search asks. docs/scoring.md defines each option."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+from nearwise_server.rows import Value
+
+
+class Relevance(IntEnum):
+    COVERAGE = 1
+    COSINE = 2
+    COUNT = 3
+
+
+class Match(IntEnum):
+    MOST = 1
+    ALL = 2
+    ANY = 3
+
+
+class Neighborhood(IntEnum):
+    INFLUENCE = 1
+    RANGE = 2
+    NEAREST = 3
+
+
+class Combine(IntEnum):
+    PRODUCT = 1
+    SUM = 2
+    MIN = 3
+
+
+class Algorithm(IntEnum):
+    AUTO = 1
+    PUBLISHED = 2
+    IFA = 3
+
+
+class Plan(IntEnum):
+    FEATURE_DRIVEN = 1
+    OBJECT_DRIVEN = 2
+    # Began feature-driven and changed plan on the way.
+    MIXED = 3
+    EXHAUSTIVE = 4
+
+
+class Operator(StrEnum):
+    EQUAL = "="
+    NOT_EQUAL = "!="
+    LESS = "<"
+    LESS_OR_EQUAL = "<="
+    GREATER = ">"
+    GREATER_OR_EQUAL = ">="
+    IN = "in"
+    NOT_IN = "not in"
+
+
+class Condition(NamedTuple):
+    attribute: str
+    operator: Operator
+    # Exactly one, except with IN and NOT_IN.
+    values: Sequence[Value]
+
+
+class Box(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+class Circle(NamedTuple):
+    x: float
+    y: float
+    radius: float
+
+
+@dataclass(slots=True)
+class Preference:
+    keywords: str
+    away: bool = False
+    radius: float = 500.0
+    weight: float = 1.0
+    relevance: Relevance = Relevance.COVERAGE
+    # None is MOST for a Near preference and ANY for an Away.
+    match: Match | None = None
+    neighborhood: Neighborhood = Neighborhood.INFLUENCE
+    required: bool = False
+    offset: float = 0.0
+    quality: str = ""
+    exclude_same_id: bool = False
+    features: str = ""
+    where: Sequence[Condition] = ()
+
+
+@dataclass(slots=True)
+class Query:
+    preferences: Sequence[Preference]
+    # None is the whole ranking.
+    k: int | None = 10
+    objects: str = ""
+    combine: Combine = Combine.PRODUCT
+    algorithm: Algorithm = Algorithm.AUTO
+    where: Sequence[Condition] = ()
+    bbox: Box | None = None
+    circle: Circle | None = None
+    # None is every object; an empty list is no object.
+    ids: Sequence[str] | None = None
+    min_score: float = 0.0
+    # The attributes to return with each hit. None is all of them.
+    attributes: Sequence[str] | None = None
+
+
+class SortKey(NamedTuple):
+    """A hit's place in the ranking: higher score, then smaller distance, then smaller id."""
+
+    log_score: float
+    distance: float
+    id: str
+
+
+class Stats(NamedTuple):
+    plan: Plan
+    features_pruned: int
+    features_expanded: int
+    nn_expansions: int
+    postings_read: int
+    objects_scored: int
+    compute_seconds: float
