@@ -1,0 +1,33 @@
+"""How to read one file. Each field is also a flag: `lat_column` is `--lat-column`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    # Positions are x and y in any unit, not longitude and latitude.
+    planar: bool = False
+    # Empty is UTF-8, or what a Shapefile declares.
+    encoding: str = ""
+    # Skip and count faulty rows instead of stopping at the first.
+    skip_bad_rows: bool = False
+    # Columns, where their names are unusual or ambiguous. "none" means that there is none.
+    id_column: str = ""
+    name_column: str = ""
+    # These two also name y and x, in a planar or projected file.
+    lat_column: str = ""
+    lon_column: str = ""
+    # Holds WKT, WKB, GeoJSON or "lat,lon".
+    geometry_column: str = ""
+    text_columns: Sequence[str] = ()
+    # "." or ",". Empty takes it from the numbers themselves.
+    decimal: str = ""
+    # Such as "EPSG:25833". Replaces any that the file declares.
+    crs: str = ""
+    # The OpenStreetMap elements to take, each "key" or "key=value". Any one is enough.
+    tag: Sequence[str] = ()
+    # The path of a file of extra words for features' text.
+    aliases: str = ""
+    # A GeoPackage's layer, a Shapefile in a zip, or a workbook's sheet.
+    layer: str = ""

@@ -1,0 +1,153 @@
+"""What every row must satisfy, whether it comes from a file or from a write."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearwise_server.errors import Reason, UserError, invalid
+from nearwise_server.ingest import shapes
+from nearwise_server.rows import AttributeType, Rows
+
+MAX_ID_BYTES = 1 << 10
+MAX_NAME_BYTES = 4 << 10
+# For a row's text with its other names, and again for all of its text attributes.
+MAX_TEXT_BYTES = 1 << 20
+MAX_ATTRIBUTES = 2_000
+MAX_ATTRIBUTE_NAME_BYTES = 1 << 10
+MAX_SHAPE_VERTICES = 5_000_000
+MAX_PLANAR_COORDINATE = 1e15
+
+# Names become metric labels and appear in NAME=FILE, so they stay plain.
+_COLLECTION_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+class Fault(NamedTuple):
+    """The rows that break one rule, in order, and the first one's value."""
+
+    indices: NDArray[np.intp]
+    field: str
+    value: object
+    allowed: str
+    reason: Reason = Reason.INVALID_FIELD
+
+    def error(self, prefix: str = "") -> UserError:
+        return invalid(prefix + self.field, self.value, self.allowed, self.reason)
+
+
+def check_collection_name(name: str, field: str = "collection") -> None:
+    if not _COLLECTION_NAME.fullmatch(name):
+        allowed = "1 to 64 letters, digits, '_', '.' or '-', and not start with '.' or '-'"
+        raise invalid(field, name, allowed)
+
+
+def check_rows(rows: Rows) -> None:
+    """Refuse the rows if any breaks a rule, naming it like `rows[3].lat`."""
+    for fault in find_faults(rows):
+        raise fault.error(f"rows[{fault.indices[0]}].")
+
+
+def find_faults(rows: Rows) -> Iterator[Fault]:
+    """Faults of single rows. One that no choice of rows can mend is raised instead."""
+    _check_attribute_names(rows)
+    yield from _shape_faults(rows)
+    yield from _position_faults(rows)
+    yield from _id_faults(rows.table["id"])
+    yield from _size_faults(rows)
+    for name, attribute_type in rows.attribute_types.items():
+        if attribute_type is AttributeType.NUMBER:
+            values = rows.attribute(name)
+            broken = pc.invert(pc.is_finite(values))
+            if pc.any(broken).as_py():
+                mask = broken.fill_null(False).to_numpy()
+                yield from faults_where(mask, f"attributes.{name}", values, "a finite number")
+
+
+def faults_where(
+    mask: NDArray[np.bool_],
+    field: str,
+    values: pa.Array | pa.ChunkedArray | NDArray[np.generic],
+    allowed: str,
+    reason: Reason = Reason.INVALID_FIELD,
+) -> Iterator[Fault]:
+    """One fault for the rows in `mask`, or none."""
+    if mask.any():
+        indices = np.flatnonzero(mask)
+        first = values[indices[0]]
+        value = first.item() if isinstance(first, np.generic) else first.as_py()
+        yield Fault(indices, field, value, allowed, reason)
+
+
+def _check_attribute_names(rows: Rows) -> None:
+    names = rows.attribute_types
+    if len(names) > MAX_ATTRIBUTES:
+        allowed = f"at most {MAX_ATTRIBUTES:,}"
+        raise invalid("the number of attributes", len(names), allowed, Reason.LIMIT_EXCEEDED)
+    for name in names:
+        if not 0 < len(name.encode()) <= MAX_ATTRIBUTE_NAME_BYTES:
+            raise invalid("an attribute's name", name, f"1 to {MAX_ATTRIBUTE_NAME_BYTES:,} bytes")
+
+
+def _axes(planar: bool) -> tuple[tuple[str, float], tuple[str, float]]:
+    if planar:
+        return ("x", MAX_PLANAR_COORDINATE), ("y", MAX_PLANAR_COORDINATE)
+    return ("lon", 180), ("lat", 90)
+
+
+def _range_faults(field: str, values: NDArray[np.float64], limit: float) -> Iterator[Fault]:
+    # Negated, so that NaN is out of range.
+    outside = ~(np.abs(values) <= limit)
+    return faults_where(outside, field, values, f"between {-limit:g} and {limit:g}")
+
+
+def _position_faults(rows: Rows) -> Iterator[Fault]:
+    for column, (field, limit) in zip("xy", _axes(rows.planar), strict=True):
+        yield from _range_faults(field, rows.table[column].to_numpy(), limit)
+
+
+def _shape_faults(rows: Rows) -> Iterator[Fault]:
+    column = rows.table["shape"]
+    if column.null_count == len(column):
+        return
+    vertices, farthest = shapes.measure(column)
+    allowed = f"at most {MAX_SHAPE_VERTICES:,}"
+    too_many = vertices > MAX_SHAPE_VERTICES
+    yield from faults_where(too_many, "shape.vertices", vertices, allowed, Reason.LIMIT_EXCEEDED)
+    for values, (field, limit) in zip(farthest, _axes(rows.planar), strict=True):
+        yield from _range_faults(f"shape.{field}", values, limit)
+
+
+def _id_faults(ids: pa.ChunkedArray) -> Iterator[Fault]:
+    sizes = _byte_sizes(ids)
+    yield from faults_where(sizes == 0, "id", ids.fill_null(""), "set")
+    allowed = f"at most {MAX_ID_BYTES:,} bytes"
+    yield from faults_where(sizes > MAX_ID_BYTES, "id", ids, allowed, Reason.LIMIT_EXCEEDED)
+    if len(ids) > 1:
+        # Codes are given out in order of first use, so a repeat sets no new highest code.
+        codes = ids.fill_null("").combine_chunks().dictionary_encode().indices.to_numpy()
+        repeated = np.diff(np.maximum.accumulate(codes), prepend=-1) == 0
+        yield from faults_where(repeated & (sizes > 0), "id", ids, "unique, but it is repeated")
+
+
+def _size_faults(rows: Rows) -> Iterator[Fault]:
+    texts = [name for name, kind in rows.attribute_types.items() if kind is AttributeType.TEXT]
+    for field, columns, limit in (
+        ("name", [rows.table["name"]], MAX_NAME_BYTES),
+        ("text", [rows.table["text"], rows.table["other_names"]], MAX_TEXT_BYTES),
+        ("attributes", [rows.attribute(name) for name in texts], MAX_TEXT_BYTES),
+    ):
+        if sum(column.get_total_buffer_size() for column in columns) <= limit:
+            continue
+        sizes = sum(map(_byte_sizes, columns), np.zeros(len(rows), np.int64))
+        allowed = f"at most {limit:,} bytes"
+        yield from faults_where(
+            sizes > limit, f"{field}.size", sizes, allowed, Reason.LIMIT_EXCEEDED
+        )
+
+
+def _byte_sizes(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    return np.asarray(pc.binary_length(column).fill_null(0))
