@@ -1,0 +1,1 @@
+"""Generated from protos/nearwise/v1 by protos/stubs.sh."""
