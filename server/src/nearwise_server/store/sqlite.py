@@ -1,0 +1,89 @@
+"""The embedded back end: one SQLite file in the store's folder."""
+
+import errno
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from nearwise_server.errors import Reason
+from nearwise_server.store.database import LOCK_SECONDS, Connection, Database
+from nearwise_server.store.folders import locked, sync
+
+FILE_NAME = "store.sqlite"
+_WAL_BYTES_KEPT = 16 << 20
+_REASONS = {
+    sqlite3.SQLITE_FULL: Reason.STORE_FULL,
+    sqlite3.SQLITE_CORRUPT: Reason.STORE_UNREADABLE,
+    sqlite3.SQLITE_NOTADB: Reason.STORE_UNREADABLE,
+    # Our SQL is fixed, so this is a missing table or column.
+    sqlite3.SQLITE_ERROR: Reason.STORE_UNREADABLE,
+}
+
+
+class SqliteDatabase(Database):
+    begin_reading = "BEGIN"
+    begin_writing = "BEGIN IMMEDIATE"
+    driver_error = sqlite3.Error
+
+    def __init__(self, folder: str):
+        super().__init__(folder)
+        self._folder = Path(folder).absolute()
+        self._file = self._folder / FILE_NAME
+
+    def prepare(self, create_tables: Callable[[Connection], None] | None) -> None:
+        try:
+            # The index is looked for first because it is made last.
+            had_store = self.index_folder("").is_dir() and any(self.index_folder("").iterdir())
+            if self._file.exists():
+                if self._file.stat().st_size == 0:
+                    raise self.refusal(Reason.STORE_UNREADABLE, f"{FILE_NAME} is empty")
+            elif had_store:
+                raise self.refusal(Reason.STORE_UNREADABLE, f"{FILE_NAME} is missing")
+            elif create_tables:
+                self._create(create_tables)
+            else:
+                raise self.missing()
+        except OSError as error:
+            reason = Reason.STORE_FULL if error.errno == errno.ENOSPC else Reason.STORE_UNAVAILABLE
+            raise self.refusal(reason, error) from None
+
+    def index_folder(self, identity: str) -> Path:
+        return self._folder / "index-cache"
+
+    def _create(self, create_tables: Callable[[Connection], None]) -> None:
+        """The file appears whole, so that one without tables can only be damaged."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        draft = self._file.with_suffix(".new")
+        with locked(self._folder), self._refusing():
+            if self._file.exists():
+                return
+            for leftover in self._folder.glob(f"{draft.name}*"):
+                leftover.unlink()
+            with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+                create_tables(connection)
+                connection.execute("PRAGMA journal_mode = WAL")
+            draft.rename(self._file)
+            sync(self._folder)
+            sync(self._folder.parent)
+
+    def _connect(self) -> Connection:
+        connection = sqlite3.connect(
+            f"{self._file.as_uri()}?mode=rw",
+            uri=True,
+            timeout=LOCK_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        # In WAL mode anything less can lose acknowledged writes in a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")
+        connection.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
+        return connection
+
+    def _reason(self, error: sqlite3.Error) -> Reason:
+        # Errors without a code come from Python, on text that is not UTF-8.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+        if code == sqlite3.SQLITE_IOERR_SHMSIZE:
+            return Reason.STORE_FULL
+        return _REASONS.get(code & 0xFF, Reason.STORE_UNAVAILABLE)
