@@ -274,7 +274,7 @@ class GetRequest(google.protobuf.message.Message):
     """As in SearchRequest."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """At most 10,000, whose rows must fit in 16 MiB."""
+        """At most 100,000, whose rows must fit in 16 MiB."""
 
     def __init__(
         self,
@@ -318,7 +318,7 @@ class UpsertRequest(google.protobuf.message.Message):
     """An existing collection. Required, unless the server has only one."""
     @property
     def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Row]:
-        """At most 10,000, with distinct ids."""
+        """At most 100,000, in 16 MiB, with distinct ids."""
 
     def __init__(
         self,
@@ -356,7 +356,7 @@ class DeleteRequest(google.protobuf.message.Message):
     """An existing collection. Required, unless the server has only one."""
     @property
     def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """At most 10,000. Those that the collection lacks are ignored."""
+        """At most 100,000. Those that the collection lacks are ignored."""
 
     def __init__(
         self,
@@ -455,3 +455,4 @@ class DropCollectionResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
 
 global___DropCollectionResponse = DropCollectionResponse
+# mypy: disable-error-code="name-defined"
