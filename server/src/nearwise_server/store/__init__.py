@@ -1,4 +1,4 @@
-"""Durable data: an ordered log of changes in SQLite or PostgreSQL, and the index that follows it."""
+"""Durable data: a log of changes in SQLite or PostgreSQL, and the index that follows it."""
 
 from nearwise_server.store.store import Store, open_store
 

@@ -1,0 +1,79 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: nearwise
+spec:
+  replicas: 3
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: nearwise}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: nearwise}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      automountServiceAccountToken: false
+      # Service links would set NEARWISE_* variables of their own.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: nearwise}
+      containers:
+        - name: nearwise
+          image: nearwise
+          args: [serve]
+          env:
+            - name: NEARWISE_STORE
+              valueFrom:
+                secretKeyRef: {name: nearwise, key: store}
+            - name: NEARWISE_TOKENS
+              valueFrom:
+                secretKeyRef: {name: nearwise, key: tokens}
+            # For a cluster whose mesh or network encrypts traffic. Otherwise deploy ../tls.
+            - {name: NEARWISE_ALLOW_UNPROTECTED_NETWORK, value: "true"}
+          ports:
+            - {name: grpc, containerPort: 50051}
+            - {name: metrics, containerPort: 9464}
+          # A new pod builds its index from the database first.
+          startupProbe:
+            grpc: {port: 50051}
+            periodSeconds: 2
+            failureThreshold: 300
+          readinessProbe:
+            grpc: {port: 50051}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            grpc: {port: 50051}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          lifecycle:
+            # Keeps serving until clients have heard that the pod is going.
+            preStop:
+              exec: {command: [sleep, "5"]}
+          # See docs/operations.md for sizing.
+          resources:
+            requests: {cpu: "2", memory: 4Gi}
+            limits: {memory: 8Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: cache, mountPath: /var/cache/nearwise}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: cache, emptyDir: {}}
+        - {name: tmp, emptyDir: {}}
