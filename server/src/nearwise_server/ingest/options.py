@@ -25,7 +25,7 @@ class ReadOptions:
     decimal: str = ""
     # Such as "EPSG:25833". Replaces any that the file declares.
     crs: str = ""
-    # The OpenStreetMap elements to take, each "key" or "key=value". Any one is enough.
+    # The OpenStreetMap elements to take as objects, each "key" or "key=value". Any one is enough.
     tag: Sequence[str] = ()
     # The path of a file of extra words for features' text.
     aliases: str = ""

@@ -1,13 +1,16 @@
 """Areas and lines: parsing them, finding a point on them, and printing them."""
 
+import json
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.errors import invalid
+from nearwise_server.errors import UserError, invalid
 from nearwise_server.ingest.extras import geo_library
 
 # An array of shapely geometries, with None where there is none.
@@ -15,6 +18,9 @@ Geometries = NDArray[Any]
 
 # A parsed geometry is several times the size of its WKB, so columns are parsed in pieces.
 _BATCH_ROWS = 1 << 16
+# Points are most of the data, and are too simple to need shapely.
+_POINT_PREFIX = b"\x01\x01\x00\x00\x00"
+_POINT = np.dtype([("prefix", "V5"), ("x", "<f8"), ("y", "<f8")])
 
 
 def parse_shape(text: str, field: str = "shape") -> tuple[bytes | None, float, float]:
@@ -36,20 +42,58 @@ def batches(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array | pa.Chunke
         yield column.slice(start, _BATCH_ROWS)
 
 
+def point_wkb(x: float, y: float) -> bytes:
+    return _POINT_PREFIX + struct.pack("<dd", x, y)
+
+
+def geojson_to_wkb(geometry: object) -> bytes | None:
+    """An unreadable geometry comes back as its own text, to be refused in its row's name."""
+    match geometry:
+        case None | {"coordinates": [] | None | [None, None]}:
+            return None
+        case {"type": "Point", "coordinates": [float() | int() as x, float() | int() as y, *_]}:
+            return point_wkb(x, y)
+    text = json.dumps(geometry)
+    parsed = geo_library("shapely").from_geojson(text, on_invalid="fix")
+    return text.encode() if parsed is None else bytes(parsed.wkb)
+
+
+def as_points(column: pa.ChunkedArray) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
+    """x and y (NaN for a null), if the column holds nothing but plain WKB points."""
+    if column.type != pa.large_binary():
+        return None
+    filled = column.fill_null(point_wkb(np.nan, np.nan))
+    is_point = pc.and_(
+        pc.starts_with(filled, _POINT_PREFIX), pc.equal(pc.binary_length(filled), _POINT.itemsize)
+    )
+    if not pc.all(is_point).as_py():
+        return None
+    packed = filled.combine_chunks().cast(pa.binary(_POINT.itemsize))
+    points = np.frombuffer(packed.buffers()[1], _POINT, len(packed))
+    return points["x"].copy(), points["y"].copy()
+
+
 def parse(column: pa.Array | pa.ChunkedArray) -> Geometries:
     """WKB, or text in WKT, GeoJSON or hexadecimal WKB. What cannot be read becomes None."""
     shapely = geo_library("shapely")
     values = column.to_numpy(zero_copy_only=False)
-    with np.errstate(invalid="ignore", over="ignore"):
-        if column.type in (pa.binary(), pa.large_binary()):
-            return np.asarray(shapely.from_wkb(values, on_invalid="fix"))
-        first = np.array([(text or "").lstrip()[:1] for text in values])
-        geometries = np.full(len(values), None, object)
+    if column.type in (pa.binary(), pa.large_binary()):
+        parsers = [(shapely.from_wkb, np.ones(len(values), bool))]
+    else:
+        first = np.array([(text or "").lstrip()[:1] for text in values], str)
         is_json, is_hex = first == "{", first == "0"
-        geometries[is_json] = shapely.from_geojson(values[is_json], on_invalid="ignore")
-        geometries[is_hex] = shapely.from_wkb(values[is_hex], on_invalid="ignore")
-        is_wkt = ~(is_json | is_hex)
-        geometries[is_wkt] = shapely.from_wkt(values[is_wkt], on_invalid="ignore")
+        parsers = [
+            (shapely.from_geojson, is_json),
+            (shapely.from_wkb, is_hex),
+            (shapely.from_wkt, ~(is_json | is_hex)),
+        ]
+    geometries = np.full(len(values), None, object)
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):
+            for parser, chosen in parsers:
+                geometries[chosen] = parser(values[chosen], on_invalid="fix")
+    except NotImplementedError as error:
+        raise UserError("a shape has curves; it must have only straight edges") from error
     return geometries
 
 

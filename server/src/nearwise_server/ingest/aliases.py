@@ -1,0 +1,82 @@
+"""Extra words for features, so that "coffee" finds a cafe."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from nearwise_server.errors import UserError, quoted
+
+_BUILT_IN = Path(__file__).with_name("aliases.txt")
+
+
+def _words(text: str) -> frozenset[str]:
+    import re
+
+    return frozenset(re.findall(r"[^\W_]+", text.casefold()))
+
+
+class Aliases:
+    """Rules that add words for a tag (`key=value`), or for words already in the text."""
+
+    def __init__(self) -> None:
+        self._by_tag: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._by_words: list[tuple[frozenset[str], str, frozenset[str]]] = []
+
+    @staticmethod
+    def load(built_in: bool, path: str) -> "Aliases":
+        aliases = Aliases()
+        if built_in:
+            aliases._read(_BUILT_IN)
+        if path:
+            aliases._read(Path(path))
+        return aliases
+
+    def __bool__(self) -> bool:
+        return bool(self._by_words)
+
+    def has_key(self, key: str) -> bool:
+        return key.casefold() in self._by_tag
+
+    def of_tag(self, key: str, value: str) -> str | None:
+        rules = self._by_tag[key.casefold()]
+        items = (item.strip() for item in value.casefold().split(";"))
+        return " ".join(dict.fromkeys(a for item in items for a in rules.get(item, ()))) or None
+
+    def extend(self, text: str) -> str:
+        """Adds only what is missing, until nothing is, so doing it again changes nothing."""
+        present, known = set(_words(text)), -1
+        while known < len(present):
+            known = len(present)
+            for needed, alias, words in self._by_words:
+                if needed <= present and not words <= present:
+                    text += " " + alias
+                    present |= words
+        return text
+
+    def _read(self, path: Path) -> None:
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise UserError(f"--aliases {path} must be a readable UTF-8 file: {error}") from error
+        for number, line in enumerate(lines, start=1):
+            rule = line.partition("#")[0].strip()
+            if not rule:
+                continue
+            left, arrow, right = rule.partition("<->" if "<->" in rule else "->")
+            causes, additions = left.split(","), right.split(",")
+            if not all(map(_words, causes + additions)):
+                raise UserError(
+                    f"--aliases {path}: line {number} is {quoted(rule)};"
+                    " it must be like 'subway -> metro, tube' or 'cafe <-> coffee'"
+                )
+            self._add(causes, additions)
+            if arrow == "<->":
+                self._add(additions, causes)
+
+    def _add(self, causes: list[str], additions: list[str]) -> None:
+        for cause in causes:
+            key, is_tag, value = map(str.strip, cause.casefold().partition("="))
+            for alias in map(str.strip, additions):
+                if is_tag:
+                    self._by_tag[key][value].append(alias)
+                else:
+                    self._by_words.append((_words(cause), alias, _words(alias)))

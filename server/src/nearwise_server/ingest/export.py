@@ -1,0 +1,143 @@
+"""Writing a collection to a file that reads back unchanged."""
+
+import csv
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from nearwise_server.errors import UserError, quoted
+from nearwise_server.ingest import shapes, values
+from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hinting, named
+from nearwise_server.ingest.extras import geo_library
+from nearwise_server.ingest.json_files import GENERATOR
+from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.ingest.parquet import PLANAR_KEY
+from nearwise_server.ingest.reading import by_extension, read
+from nearwise_server.output.escaping import inert_cell, json_text
+from nearwise_server.rows import ATTRIBUTE_PREFIX, Kind, Rows
+
+_BATCH_ROWS = 1 << 14
+_TEXT_COLUMNS = ("name", "text", "other_names")
+
+
+def write(rows: Rows, path: Path) -> None:
+    """The file appears only once it has been read back and compared."""
+    writers: dict[str, Callable[[Rows, Path], None]] = {
+        ".parquet": _write_parquet,
+        ".csv": _write_csv,
+        ".jsonl .ndjson": _write_json_lines,
+        ".geojson": _write_geojson,
+    }
+    writer = by_extension(path, writers)
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nearwise-") as folder:
+            draft = Path(folder, path.name)
+            writer(rows, draft)
+            if loss := _find_loss(rows, draft):
+                raise UserError(f"{path}: this format would change {loss}; use .parquet")
+            draft.replace(path)
+    except OSError as error:
+        raise UserError(f"{path}: it cannot be written: {error.strerror or error}") from error
+
+
+def _find_loss(rows: Rows, draft: Path) -> str:
+    copy, _ = read(draft, rows.kind, ReadOptions(planar=rows.planar))
+    if len(copy) != len(rows):
+        return "the number of rows"
+    for name in dict.fromkeys(rows.table.column_names + copy.table.column_names):
+        title = quoted(name.removeprefix(ATTRIBUTE_PREFIX))
+        if name not in rows.table.column_names or name not in copy.table.column_names:
+            return f"the column {title}"
+        before, after = rows.table[name], copy.table[name]
+        if name in _TEXT_COLUMNS:
+            before, after = before.fill_null(""), after.fill_null("")
+        if before.type != after.type:
+            return f"the type of {title}"
+        if not before.equals(after):
+            same = pc.coalesce(pc.equal(before, after), pc.and_(before.is_null(), after.is_null()))
+            row_id = rows.table["id"][pc.index(same, False).as_py()].as_py()
+            return f"{title} in the row with id {quoted(row_id)}"
+    return ""
+
+
+def _flat_table(rows: Rows, typed: Callable[[pa.ChunkedArray], bool]) -> pa.Table:
+    """Columns under the names that readers know. `typed` says if a column will keep its type."""
+    table = rows.table
+    axes = {"x": "x", "y": "y"} if rows.planar else {"lat": "y", "lon": "x"}
+    columns = {"id": table["id"], "name": table["name"]}
+    columns |= {title: table[name] for title, name in axes.items()}
+    for name in ("text", "other_names", "shape"):
+        # Even an empty text column tells a reader not to make one from the attributes.
+        if table[name].null_count < len(table) or (name == "text" and rows.kind is Kind.FEATURES):
+            columns[name] = table[name]
+    for name, attribute_type in rows.attribute_types.items():
+        column = rows.attribute(name)
+        plain = typed(column) and not _has_role(name)
+        columns[name if plain else f"{name} [{attribute_type}]"] = column
+    return pa.table(columns)
+
+
+def _has_role(name: str) -> bool:
+    if DECLARED_TYPE.fullmatch(name) or hinting("geometry", [name]):
+        return True
+    return any(named(role, [name]) for role in USUAL_NAMES if role != "category")
+
+
+def _records(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(_BATCH_ROWS):
+        yield from batch.to_pylist()
+
+
+def _with_wkt(table: pa.Table) -> pa.Table:
+    if "shape" not in table.column_names:
+        return table
+    wkt = pa.chunked_array(map(shapes.to_wkt, shapes.batches(table["shape"])), pa.large_string())
+    return table.set_column(table.column_names.index("shape"), "shape", wkt)
+
+
+def _write_parquet(rows: Rows, path: Path) -> None:
+    table = _flat_table(rows, typed=lambda _: True)
+    pq.write_table(table.replace_schema_metadata({PLANAR_KEY: b""} if rows.planar else None), path)
+
+
+def _write_csv(rows: Rows, path: Path) -> None:
+    def typed(column: pa.ChunkedArray) -> bool:
+        text = column.cast(pa.large_string())
+        return bool(column.equals(values.to_attribute("", text, ".", lambda _: None)[1]))
+
+    table = _with_wkt(_flat_table(rows, typed))
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert_cell, table.column_names))
+        writer.writerows(map(inert_cell, record.values()) for record in _records(table))
+
+
+def _json_table(rows: Rows) -> pa.Table:
+    """A column of nulls shows no type in JSON."""
+    return _flat_table(rows, typed=lambda column: column.null_count < len(column))
+
+
+def _write_json_lines(rows: Rows, path: Path) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json_text(row) + "\n" for row in _records(_with_wkt(_json_table(rows))))
+
+
+def _write_geojson(rows: Rows, path: Path) -> None:
+    table = _json_table(replace(rows, planar=True))
+    with path.open("w", encoding="utf-8") as file:
+        file.write(f'{{"type": "FeatureCollection", "generator": "{GENERATOR}", "features": [')
+        for index, row in enumerate(_records(table)):
+            geometry = {"type": "Point", "coordinates": [row.pop("x"), row.pop("y")]}
+            if wkb := row.pop("shape", None):
+                shapely = geo_library("shapely")
+                geometry = json.loads(shapely.to_geojson(shapely.from_wkb(wkb)))
+            feature = {"type": "Feature", "id": row["id"], "geometry": geometry, "properties": row}
+            file.write(("," if index else "") + "\n" + json_text(feature))
+        file.write("\n]}\n")

@@ -1,0 +1,47 @@
+"""A feature's text: its text or category columns, the words of its tags, and aliases."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise_server.errors import UserError
+from nearwise_server.ingest import values
+from nearwise_server.ingest.aliases import Aliases
+from nearwise_server.ingest.layout import Layout
+from nearwise_server.ingest.osm_tags import tag_words
+from nearwise_server.ingest.source import Load
+
+
+def feature_text(load: Load, table: pa.Table, layout: Layout) -> pa.ChunkedArray:
+    aliases = Aliases.load(built_in=bool(layout.tags), path=load.options.aliases)
+    parts = [text_column(table, name) for name in layout.text]
+    for name in layout.tags:
+        parts.append(_map_distinct(text_column(table, name), partial(tag_words, name.lower())))
+    for name in table.column_names:
+        if aliases.has_key(name):
+            parts.append(_map_distinct(text_column(table, name), partial(aliases.of_tag, name)))
+    text = pa.chunked_array([pa.nulls(len(table), pa.large_string())])
+    for part in parts:
+        text = part if text.null_count == len(text) else _join(text, part)
+    return _map_distinct(text, aliases.extend) if aliases else text
+
+
+def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
+    text = values.as_text(table[name])
+    if text is None:
+        raise UserError(f"column {name!r} holds {table[name].type}; it must hold text")
+    return text
+
+
+def _join(left: pa.ChunkedArray, right: pa.ChunkedArray) -> pa.ChunkedArray:
+    both = pc.binary_join_element_wise(left, right, pa.scalar(" ", pa.large_string()))
+    return pc.coalesce(both, left, right)
+
+
+def _map_distinct(column: pa.ChunkedArray, change: Callable[[str], str | None]) -> pa.ChunkedArray:
+    """Categories repeat, so Python sees each only once."""
+    encoded = column.combine_chunks().dictionary_encode()
+    changed = pa.array(map(change, encoded.dictionary.to_pylist()), pa.large_string())
+    return pa.chunked_array([changed.take(encoded.indices)])

@@ -1,0 +1,114 @@
+"""JSON Lines, GeoJSON, a JSON array of records, and Overpass JSON."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearwise_server.errors import UserError
+from nearwise_server.ingest import osm_tags, shapes
+from nearwise_server.ingest.osm import read_overpass
+from nearwise_server.ingest.records import Records
+from nearwise_server.ingest.source import GEOMETRY, Load, Source
+
+# Names the writer of an exported GeoJSON file, whose rows have been through the tag rules once.
+GENERATOR = "nearwise"
+_OSM_ID = re.compile(r"(node|way|relation)/\d+")
+
+
+class _Feature(dict[str, Any]):
+    """A GeoJSON feature's properties, with its id and geometry among them."""
+
+
+def read_json_lines(load: Load) -> Source:
+    records, lines = Records(), []
+    with load.open_text() as file:
+        for number, line in enumerate(file, start=1):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line)
+            except json.JSONDecodeError as error:
+                load.reject(f"line {number}", f"it is not JSON: {error.msg}", "not JSON")
+                continue
+            if isinstance(record, dict):
+                records.add(_flatten_feature(record))
+                lines.append(number)
+            else:
+                load.reject(f"line {number}", "it must be a JSON object", "not a JSON object")
+    return Source(records.to_table(), np.array(lines, np.int64), "line")
+
+
+def read_json(load: Load) -> Source:
+    try:
+        with load.open_text() as file:
+            # Features are flattened as they are parsed, so their coordinates never pile up.
+            document = json.load(file, object_hook=_flatten_feature)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return read_json_lines(load)
+        raise UserError(f"line {error.lineno}: it is not JSON: {error.msg}") from error
+    if isinstance(document, list):
+        return _gather(document, "record")
+    if isinstance(document, _Feature):
+        return _gather([document], "feature")
+    if isinstance(document, dict) and isinstance(document.get("elements"), list):
+        return read_overpass(load, document)
+    if isinstance(document, dict) and isinstance(document.get("features"), list):
+        return _read_collection(load, document)
+    raise UserError("it must hold GeoJSON features, Overpass elements or an array of records")
+
+
+def _read_collection(load: Load, collection: dict[str, Any]) -> Source:
+    features = collection["features"]
+    ids = [_osm_id(feature) for feature in features]
+    if features and all(ids) and collection.get("generator") != GENERATOR:
+        elements = map(_to_element, ids, features)
+        source = osm_tags.read_export(load, list(elements))
+    else:
+        source = _gather(features, "feature")
+    match collection.get("crs"):
+        case {"properties": {"name": str(crs)}}:
+            return replace(source, crs=crs)
+        case {"properties": {"code": code}}:
+            return replace(source, crs=f"EPSG:{code}")
+    return source
+
+
+def _osm_id(feature: object) -> str:
+    value = str(feature.get("@id") or feature.get("id")) if isinstance(feature, _Feature) else ""
+    return value if _OSM_ID.fullmatch(value) else ""
+
+
+def _to_element(element_id: str, feature: _Feature) -> osm_tags.Element:
+    # Older exports nest the tags. Keys such as "@relations" are not tags.
+    tags = feature["tags"] if isinstance(feature.get("tags"), dict) else feature
+    tags = {
+        key: str(value)
+        for key, value in tags.items()
+        if value is not None and key not in ("id", GEOMETRY) and not key.startswith("@")
+    }
+    return osm_tags.Element(element_id, tags, feature[GEOMETRY])
+
+
+def _gather(items: list[Any], unit: str) -> Source:
+    records = Records()
+    for number, item in enumerate(items, start=1):
+        if not isinstance(item, dict):
+            raise UserError(f"{unit} {number}: it must be a JSON object")
+        records.add(item)
+    return Source.in_order(records.to_table(), unit)
+
+
+def _flatten_feature(item: dict[str, Any]) -> dict[str, Any]:
+    if item.get("type") != "Feature" or not ("geometry" in item or "properties" in item):
+        return item
+    properties = item.get("properties")
+    feature = _Feature(properties if isinstance(properties, dict) else {})
+    # The feature's own id is often only a row number, so an id among the properties wins.
+    if "id" in item and "id" not in map(str.lower, feature):
+        feature["id"] = item["id"]
+    feature[GEOMETRY] = shapes.geojson_to_wkb(item.get("geometry"))
+    return feature

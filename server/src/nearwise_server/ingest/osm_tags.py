@@ -1,0 +1,120 @@
+"""What OpenStreetMap's tags mean: which elements to take, their names and their words."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from nearwise_server.ingest.records import Records
+from nearwise_server.ingest.source import GEOMETRY, Load, Source
+from nearwise_server.rows import Kind
+
+PLACE_KEYS = ("amenity", "shop", "tourism", "leisure", "craft", "office", "historic", "healthcare")
+_STOPS = {
+    "highway": ("bus_stop",),
+    "railway": ("station", "halt", "tram_stop", "subway_entrance"),
+}
+_DETAIL_KEYS = ("cuisine", "sport", "station", "religion")
+_FACILITY_KEY = re.compile(
+    "diet:.+|wheelchair|outdoor_seating|indoor_seating|takeaway|delivery|drive_through|toilets"
+    "|changing_table|air_conditioning|organic|second_hand|atm|dog|live_music|subway|tram|bus"
+)
+_NAME_KEY = re.compile(r"brand|(name|brand):[a-z]{2,3}([-_]\w+)*")
+_DEFAULT_OBJECTS = ("tourism=hotel",)
+
+# A city has thousands of keys, nearly all rare, and each would be a column as long as the table.
+_MAX_CELLS = 20_000_000
+_MIN_KEYS, _MAX_KEYS = 20, 300
+
+
+class Element(NamedTuple):
+    id: str
+    tags: Mapping[str, str]
+    wkb: bytes | None
+
+
+class Selection:
+    """The elements that a load takes."""
+
+    def __init__(self, load: Load) -> None:
+        if load.kind is Kind.FEATURES:
+            stops = (f"{key}={value}" for key, values in _STOPS.items() for value in values)
+            self.tags: Sequence[str] = [*PLACE_KEYS, *stops]
+        else:
+            self.tags = load.options.tag or _DEFAULT_OBJECTS
+        self._wanted = [tuple(map(str.strip, tag.partition("=")[::2])) for tag in self.tags]
+        self.keys = {key for key, _ in self._wanted}
+
+    def takes(self, tags: Mapping[str, str]) -> bool:
+        return any(
+            tags[key] != "no" if value in ("", "*") else value in tags[key].split(";")
+            for key, value in self._wanted
+            if key in tags
+        )
+
+
+def is_text_key(key: str) -> bool:
+    return key in (*PLACE_KEYS, *_STOPS, *_DETAIL_KEYS) or bool(_FACILITY_KEY.fullmatch(key))
+
+
+def tag_words(key: str, value: str) -> str | None:
+    """What one tag adds to a feature's text."""
+    if key in _STOPS:
+        return value if value in _STOPS[key] else None
+    if value in ("yes", "only", "designated", "true"):
+        return key.removeprefix("diet:")
+    return None if value in ("no", "false") or _FACILITY_KEY.fullmatch(key) else value
+
+
+def read_export(load: Load, elements: Sequence[Element]) -> Source:
+    """An Overpass export, whose author has already chosen what is in it."""
+    selection = Selection(load)
+    taken = [element for element in elements if selection.takes(element.tags)]
+    if not taken and not (load.kind is Kind.OBJECTS and load.options.tag):
+        load.summary.notes.append("no element has the usual tags, so all were taken")
+        return _to_source(load, elements)
+    if len(taken) < len(elements):
+        first = next(element.id for element in elements if not selection.takes(element.tags))
+        load.summary.skip("other tags", len(elements) - len(taken), first)
+    return read_selected(load, taken)
+
+
+def read_selected(load: Load, elements: Iterable[Element]) -> Source:
+    if load.kind is Kind.OBJECTS:
+        tags = " or ".join(Selection(load).tags)
+        load.summary.columns["elements"] = f"{tags} (choose others with --tag)"
+    return _to_source(load, elements)
+
+
+def _to_source(load: Load, elements: Iterable[Element]) -> Source:
+    records, core = Records(), Records()
+    for element_id, tags, wkb in elements:
+        if load.kind is Kind.FEATURES and tags.get("access") == "private":
+            load.summary.skip("access=private", 1, element_id)
+            continue
+        row = {"id": element_id, "name": tags.get("name"), GEOMETRY: wkb}
+        if load.kind is Kind.FEATURES:
+            names = {value: None for key, value in tags.items() if _NAME_KEY.fullmatch(key)}
+            row["other_names"] = "; ".join(name for name in names if name != row["name"]) or None
+        core.add(row)
+        records.add({key: tags[key] for key in tags if key != "name" and key[:5] != "name:"})
+    _discard_rare_keys(load, records)
+    table, tag_table = core.to_table(), records.to_table()
+    for key in tag_table.column_names:
+        # The rare tag called "id" or "text" is an attribute like any other.
+        name = f"{key} [text]" if key.lower() in ("id", "text", "other_names") else key
+        table = table.append_column(name, tag_table[key])
+    return replace(Source.in_order(table, "element"), untyped=True, tagged=True)
+
+
+def _discard_rare_keys(load: Load, records: Records) -> None:
+    room = min(max(_MAX_CELLS // max(records.count, 1), _MIN_KEYS), _MAX_KEYS)
+    rare = [
+        key
+        for key in records.commonest_keys()[room:]
+        if not is_text_key(key) and key != "internet_access"
+    ]
+    for key in rare:
+        records.discard(key)
+    if rare:
+        load.summary.notes.append(f"the {len(rare):,} rarest tags are not kept as attributes")

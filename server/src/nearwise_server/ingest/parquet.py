@@ -1,0 +1,45 @@
+"""Parquet and GeoParquet."""
+
+import json
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nearwise_server.ingest.source import GEOMETRY, Load, Source
+
+# In the metadata of an exported planar collection.
+PLANAR_KEY = b"nearwise.planar"
+
+
+def read_parquet(load: Load) -> Source:
+    with pq.ParquetFile(load.path) as file:
+        table, metadata = file.read(), file.metadata.metadata or {}
+    crs = ""
+    if b"geo" in metadata:
+        geo = json.loads(metadata[b"geo"])
+        name = load.options.geometry_column or geo.get("primary_column")
+        if declared := geo.get("columns", {}).get(name):
+            crs = declared.get("crs") or ""
+            crs = crs if isinstance(crs, str) else json.dumps(crs)
+            if declared.get("encoding") == "WKB":
+                table = table.rename_columns({name: GEOMETRY})
+    return replace(Source.in_order(flatten(table), "row", crs), planar=PLANAR_KEY in metadata)
+
+
+def flatten(table: pa.Table) -> pa.Table:
+    """Plain columns: a struct's fields become `names.primary`, and encodings are undone."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if isinstance(column.type, pa.BaseExtensionType):
+            column = column.cast(column.type.storage_type)
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if column.type in (pa.string(), pa.string_view(), pa.null()):
+            column = column.cast(pa.large_string())
+        elif column.type in (pa.binary(), pa.binary_view()):
+            column = column.cast(pa.large_binary())
+        columns[name] = column
+    return pa.table(columns)

@@ -1,0 +1,173 @@
+"""The one path from any file to checked rows."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nearwise_server.errors import UserError, invalid
+from nearwise_server.ingest import values
+from nearwise_server.ingest.delimited import read_delimited
+from nearwise_server.ingest.feature_text import feature_text, text_column
+from nearwise_server.ingest.gis import read_gis
+from nearwise_server.ingest.json_files import read_json, read_json_lines
+from nearwise_server.ingest.layout import Layout, find_layout
+from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.ingest.osm import read_osm
+from nearwise_server.ingest.parquet import read_parquet
+from nearwise_server.ingest.positions import read_positions
+from nearwise_server.ingest.source import GEOMETRY, Load, Source
+from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.ingest.workbook import read_workbook
+from nearwise_server.output.escaping import printable
+from nearwise_server.rows import Kind, Rows
+from nearwise_server.validation import Fault, find_faults
+
+_READERS: dict[str, Callable[[Load], Source]] = {
+    ".csv .tsv .txt .csv.gz .tsv.gz .txt.gz": read_delimited,
+    ".xlsx .xlsm .xls .ods": read_workbook,
+    ".jsonl .ndjson .geojsonl .jsonl.gz .ndjson.gz": read_json_lines,
+    ".json .geojson .json.gz .geojson.gz": read_json,
+    ".parquet .geoparquet": read_parquet,
+    ".gpkg .shp .zip .fgb": read_gis,
+    ".pbf .osm .osm.gz .osm.bz2": read_osm,
+    ".gz": read_delimited,
+}
+_Handler = TypeVar("_Handler")
+# What libraries raise for a file that is missing, cut short or of another format.
+_DAMAGE = (OSError, EOFError, RecursionError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+
+
+def read(path: Path, kind: Kind, options: ReadOptions) -> tuple[Rows, LoadSummary]:
+    _check_options(options)
+    load = Load(path, kind, options, LoadSummary(str(path), kind))
+    try:
+        path.open("rb").close()
+        rows = _to_rows(load, by_extension(path, _READERS)(load))
+    except UserError as error:
+        raise UserError(printable(f"{path}: {error}"), error.reason, error.field) from error
+    except UnicodeError as error:
+        raise UserError(
+            f"{path}: its text is not {options.encoding or 'UTF-8'}; name its encoding with"
+            " --encoding, such as cp1252, gb18030, shift_jis or utf-16"
+        ) from error
+    except _DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(printable(f"{path}: it cannot be read: {cause}")) from error
+    load.summary.loaded, load.summary.attributes = len(rows), rows.attribute_types
+    return rows, load.summary
+
+
+def by_extension(path: Path, handlers: Mapping[str, _Handler]) -> _Handler:
+    """Each key lists extensions, separated by spaces."""
+    for extensions, handler in handlers.items():
+        if path.name.lower().endswith(tuple(extensions.split())):
+            return handler
+    known = (name for name in " ".join(handlers).split() if name.count(".") == 1)
+    raise invalid("the extension", path.suffix, "one of " + " ".join(known))
+
+
+def _check_options(options: ReadOptions) -> None:
+    if options.decimal not in ("", ".", ","):
+        raise invalid("--decimal", options.decimal, "'.' or ','")
+    try:
+        "a".encode(options.encoding or "utf-8")
+    except LookupError as error:
+        raise invalid("--encoding", options.encoding, "an encoding such as cp1252") from error
+
+
+def _to_rows(load: Load, source: Source) -> Rows:
+    planar = load.options.planar or source.planar
+    if not source.table.num_columns:
+        return Rows.empty(load.kind, planar)
+    layout = find_layout(load, source)
+    _describe(load, source, layout)
+    marks = _decimal_marks(load, source, layout)
+    found = read_positions(load, source, layout, marks)
+    table = source.table
+    core = {"x": found.x, "y": found.y, "id": np.arange(1, len(table) + 1)}
+    for role, name in ("id", layout.id), ("name", layout.name), ("other_names", layout.other_names):
+        if name:
+            core[role] = text_column(table, name)
+    if found.shape is not None:
+        core["shape"] = found.shape
+    if load.kind is Kind.FEATURES:
+        core["text"] = feature_text(load, table, layout)
+
+    # Rows without a position go first, so that a row of units cannot decide a column's type.
+    dropped = _reject(load, source, found.faults)
+    unplaced = (np.isnan(found.x) | np.isnan(found.y)) & ~dropped
+    if unplaced.any():
+        load.summary.skip("no position", int(unplaced.sum()), source.place(int(unplaced.argmax())))
+    dropped |= unplaced
+    placed = pa.table(core).filter(~dropped) if dropped.any() else pa.table(core)
+    source = source.without(dropped)
+    attributes = _attributes(load, source, layout, marks if source.untyped else None)
+    rows = Rows.from_columns(load.kind, planar, {name: placed[name] for name in core}, attributes)
+    dropped = _reject(load, source, find_faults(rows))
+    return rows.filter(~dropped) if dropped.any() else rows
+
+
+def _decimal_marks(load: Load, source: Source, layout: Layout) -> str:
+    """Coordinates nearly always have decimals, so they show how the file writes them."""
+    if load.options.decimal:
+        return load.options.decimal
+    if layout.y and source.table[layout.y].type == pa.large_string():
+        # Not 1,234, where the comma may mark thousands.
+        comma = r",(\d{1,2}|\d{4,})$|\d{4},\d+$"
+        if pc.any(pc.match_substring_regex(source.table[layout.y][:1000], comma)).as_py():
+            return ",."
+    return source.decimal_marks
+
+
+def _attributes(
+    load: Load, source: Source, layout: Layout, marks: str | None
+) -> dict[str, pa.ChunkedArray]:
+    attributes, notes = {}, load.summary.notes
+    # Tags are free text, and a remark on each would bury the notes that matter.
+    note = (lambda _: None) if source.tagged else notes.append
+    used_up = layout.used_up() | {GEOMETRY}
+    for title in source.table.column_names:
+        if title in used_up:
+            continue
+        name, column = values.to_attribute(title, source.table[title], marks, note)
+        if column is None:
+            notes.append(f"{name} is left out: it holds neither numbers, text nor booleans")
+        elif name in attributes:
+            raise UserError(f"two columns are called {name!r}; rename one")
+        else:
+            attributes[name] = column
+    return attributes
+
+
+def _reject(load: Load, source: Source, faults: Iterable[Fault]) -> NDArray[np.bool_]:
+    """Which rows to skip. Unless bad rows are to be skipped, the earliest stops the load."""
+    dropped = np.zeros(len(source.table), bool)
+    for fault in sorted(faults, key=lambda fault: int(fault.indices[0])):
+        fresh = fault.indices[~dropped[fault.indices]]
+        if len(fresh):
+            cause = f"{fault.field} must be {fault.allowed}"
+            load.reject(source.place(int(fresh[0])), str(fault.error()), cause, len(fresh))
+            dropped[fresh] = True
+    return dropped
+
+
+def _describe(load: Load, source: Source, layout: Layout) -> None:
+    geometry = "geometry" if layout.geometry == GEOMETRY else layout.geometry
+    axes = (layout.x, layout.y) if load.options.planar or source.planar else (layout.y, layout.x)
+    load.summary.columns |= {
+        "id": layout.id or "rows numbered from 1",
+        "position": ", ".join(filter(None, (*axes, layout.pair, geometry))),
+        "name": layout.name or "none",
+    }
+    if load.kind is Kind.FEATURES:
+        load.summary.columns["text"] = (
+            ", ".join([*layout.text, *layout.tags])
+            or "none, so only names are searched (choose with --text-columns)"
+        )

@@ -1,0 +1,72 @@
+"""Records with any keys, as JSON and OpenStreetMap have them, gathered into columns."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearwise_server.errors import Reason, invalid
+from nearwise_server.ingest.values import LIST_SEPARATOR
+from nearwise_server.validation import MAX_ATTRIBUTES
+
+
+class Records:
+    """Holds only the values that are present, since most records lack most keys."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._columns: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+
+    def add(self, record: Mapping[str, Any]) -> None:
+        self._add_fields(record, "")
+        self.count += 1
+
+    def _add_fields(self, record: Mapping[str, Any], prefix: str) -> None:
+        for key, value in record.items():
+            if isinstance(value, dict) and not {"type", "coordinates"} <= value.keys():
+                self._add_fields(value, f"{prefix}{key}.")
+            else:
+                rows, values = self._columns[prefix + key]
+                rows.append(self.count)
+                values.append(value)
+
+    def commonest_keys(self) -> list[str]:
+        return sorted(self._columns, key=lambda key: -len(self._columns[key][0]))
+
+    def discard(self, key: str) -> None:
+        del self._columns[key]
+
+    def to_table(self) -> pa.Table:
+        # Checked before any column is filled out to full length. The margin is for id and so on.
+        if len(self._columns) > MAX_ATTRIBUTES + 10:
+            allowed = f"at most {MAX_ATTRIBUTES:,}"
+            raise invalid("the number of keys", len(self._columns), allowed, Reason.LIMIT_EXCEEDED)
+        columns = {}
+        for key, (rows, values) in self._columns.items():
+            slots = np.full(self.count, -1)
+            slots[rows] = np.arange(len(rows))
+            columns[key] = _to_array(values).take(pa.array(slots, mask=slots < 0))
+        return pa.table(columns)
+
+
+def _to_array(values: list[Any]) -> pa.Array:
+    types = set(map(type, values)) - {type(None)}
+    if types == {bytes}:
+        return pa.array(values, pa.large_binary())
+    if types == {bool} or (types and types <= {int, float}):
+        try:
+            return pa.array(values)
+        except (OverflowError, pa.ArrowInvalid):
+            pass  # An integer too long for a number stays whole as text.
+    return pa.array(values if types == {str} else map(_to_text, values), pa.large_string())
+
+
+def _to_text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return LIST_SEPARATOR.join(value)
+    return json.dumps(value, ensure_ascii=False)

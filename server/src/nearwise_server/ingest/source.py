@@ -1,0 +1,96 @@
+"""What every reader is given, and what it hands back."""
+
+import gzip
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nearwise_server.errors import UserError
+from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.rows import Kind
+
+# Where readers put a geometry that has no column of its own. No header holds a NUL.
+GEOMETRY = "\0geometry"
+
+
+@dataclass(frozen=True)
+class Load:
+    """One file being read."""
+
+    path: Path
+    kind: Kind
+    options: ReadOptions
+    summary: LoadSummary
+
+    @property
+    def compressed(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    def open_text(self) -> TextIO:
+        encoding = self.options.encoding or "utf-8"
+        if encoding.lower() in ("utf-8", "utf8"):
+            encoding = "utf-8-sig"
+        if self.compressed:
+            return gzip.open(self.path, "rt", encoding=encoding, newline="")
+        return self.path.open(encoding=encoding, newline="")
+
+    def reject(self, place: str, message: str, cause: str, count: int = 1) -> None:
+        """Stop at a bad row, or count it and others like it if they are to be skipped."""
+        if not self.options.skip_bad_rows:
+            raise UserError(f"{place}: {message} (--skip-bad-rows skips such rows)")
+        self.summary.skip(cause, count, place)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's own columns, before any has been given a meaning."""
+
+    table: pa.Table
+    # Each row's place in the file, as in "line 7".
+    numbers: NDArray[np.int64]
+    unit: str
+    # The format has only text, so types are found from the values.
+    untyped: bool = False
+    # The decimal marks that the file may use, the likelier first.
+    decimal_marks: str = "."
+    # The columns are OpenStreetMap tags, and the rows its elements.
+    tagged: bool = False
+    crs: str = ""
+    planar: bool = False
+
+    @staticmethod
+    def in_order(table: pa.Table, unit: str, crs: str = "") -> "Source":
+        return Source(table, np.arange(1, len(table) + 1), unit, crs=crs)
+
+    def place(self, index: int) -> str:
+        if self.tagged:
+            return str(self.table["id"][index])
+        return f"{self.unit} {self.numbers[index]}"
+
+    def without(self, dropped: NDArray[np.bool_]) -> "Source":
+        if not dropped.any():
+            return self
+        return replace(self, table=self.table.filter(~dropped), numbers=self.numbers[~dropped])
+
+
+def choose_layer(names: Sequence[str], wanted: str, noun: str) -> str:
+    """The layer or sheet asked for, or else the only one."""
+    if wanted in names:
+        return wanted
+    if not names:
+        raise UserError(f"it has no {noun} with positions")
+    if not wanted and len(names) == 1:
+        return names[0]
+    problem = f"it has no {noun} {wanted!r}" if wanted else f"it has more than one {noun}"
+    raise UserError(f"{problem}; choose with --layer from {listed(names)}")
+
+
+def listed(names: Sequence[str], limit: int = 30) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:limit])
+    return shown + (" ..." if len(names) > limit else "")

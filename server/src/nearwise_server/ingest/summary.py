@@ -1,0 +1,40 @@
+"""What a load understood, for the user to check."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nearwise_server.output.escaping import printable
+from nearwise_server.rows import AttributeType, Kind
+
+_ATTRIBUTES_SHOWN = 12
+
+
+@dataclass
+class LoadSummary:
+    file: str
+    kind: Kind
+    loaded: int = 0
+    # What each of id, position, name and text was taken from.
+    columns: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, AttributeType] = field(default_factory=dict)
+    # The number of rows for each cause.
+    skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    _first_skipped: dict[str, str] = field(default_factory=dict)
+
+    def skip(self, cause: str, count: int, first: str) -> None:
+        self.skipped[cause] += count
+        self._first_skipped.setdefault(cause, first)
+
+    def __str__(self) -> str:
+        lines = [f"{role}: {source}" for role, source in self.columns.items()]
+        if self.attributes:
+            shown = [f"{name} ({kind})" for name, kind in self.attributes.items()]
+            if len(shown) > _ATTRIBUTES_SHOWN:
+                shown[_ATTRIBUTES_SHOWN:] = [f"and {len(shown) - _ATTRIBUTES_SHOWN:,} more"]
+            lines.append("attributes: " + ", ".join(shown))
+        for cause, count in self.skipped.items():
+            lines.append(f"skipped {count:,}: {cause} (first: {self._first_skipped[cause]})")
+        lines += [f"note: {note}" for note in self.notes]
+        title = f"{self.file}: loaded {self.loaded:,} {self.kind}"
+        return "\n  ".join(map(printable, [title, *lines]))

@@ -1,0 +1,130 @@
+"""Giving columns a type without damaging what they say."""
+
+import re
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise_server.errors import UserError, quoted
+from nearwise_server.ingest.column_names import DECLARED_TYPE
+from nearwise_server.rows import ARROW_TYPES, AttributeType
+
+LIST_SEPARATOR = "; "
+Column = pa.ChunkedArray
+
+# These mean "no value" among numbers. Among text they are text: NA is also Namibia.
+_MISSING = r"(?i)^(|-+|–|—|\?|n/?a|n\.a\.|nan|null|none|\\N|#[a-z/0]+[!?]?)$"
+_TRUE, _FALSE = ["t", "true", "True", "TRUE"], ["f", "false", "False", "FALSE"]
+_UNIT = r"[$€£¥₹₩₽%]"
+_GROUPING = {".": ",", ",": "."}
+_SAMPLE_ROWS = 200
+
+
+def as_text(column: Column) -> Column | None:
+    """None for what has no plain text form, such as bytes and nested records."""
+    if pa.types.is_floating(column.type):
+        # Tables with gaps hold whole numbers as floats, and 1e+15 is not the id that was meant.
+        column = _without_nan(column)
+        column = _cast(column, pa.int64()) or column
+    elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        items = _cast(column, pa.large_list(pa.large_string()))
+        separator = pa.scalar(LIST_SEPARATOR, pa.large_string())
+        return None if items is None else pc.binary_join(items, separator)
+    return _cast(column, pa.large_string())
+
+
+def to_attribute(
+    name: str, column: Column, marks: str | None, note: Callable[[str], None]
+) -> tuple[str, Column | None]:
+    """An attribute's name and values. With decimal `marks`, text may become another type."""
+    if declared := DECLARED_TYPE.fullmatch(name):
+        values = _cast(column, ARROW_TYPES[AttributeType(declared[2])])
+        if values is None:
+            raise UserError(f"column {quoted(name)} holds a value that is not of that type")
+        return declared[1], values
+    if pa.types.is_boolean(column.type):
+        return name, column
+    if pa.types.is_floating(column.type):
+        return name, _without_nan(column)
+    # The cast refuses an integer that a float would round, so it goes on to be text.
+    if pa.types.is_integer(column.type) and (numbers := _cast(column, pa.float64())) is not None:
+        return name, numbers
+    marks = "." if pa.types.is_decimal(column.type) else marks
+    text = as_text(column)
+    if text is None or marks is None:
+        return name, text
+    typed = _infer(text, marks, lambda remark: note(f"{name} {remark}"))
+    return name, text if typed is None else typed
+
+
+def without_missing(text: Column) -> Column:
+    return pc.if_else(pc.match_substring_regex(text, _MISSING), None, text)
+
+
+def to_numbers(text: Column, mark: str) -> Column:
+    """Null wherever the text is not a number written with this decimal mark."""
+    digits = pc.if_else(pc.match_substring_regex(text, _number_pattern(mark)), text, None)
+    digits = pc.replace_substring_regex(digits, f"[^0-9eE{mark}-]", "")
+    return pc.replace_substring(digits, mark, ".").cast(pa.float64())
+
+
+def _number_pattern(mark: str) -> str:
+    """Leading zeros, a plus, 16 digits and forms like 12E3 are codes, not amounts."""
+    point, group = re.escape(mark), f"[{_GROUPING[mark]} '\xa0\u202f]"
+    whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}({group}\d{{3}}){{1,4}})"
+    return rf"^-?({whole}({point}\d+)?|{point}\d+)([eE][+-]\d\d?)?$"
+
+
+def _infer(text: Column, marks: str, note: Callable[[str], None]) -> Column | None:
+    """Booleans or numbers, if every value is one."""
+    if not _could_be_typed(text):
+        return None
+    encoded = text.combine_chunks().dictionary_encode()
+    distinct = without_missing(pa.chunked_array([encoded.dictionary]))
+    if pc.all(pc.is_in(distinct.drop_null(), pa.array(_TRUE + _FALSE))).as_py():
+        values = pc.if_else(distinct.is_null(), None, pc.is_in(distinct, pa.array(_TRUE)))
+    else:
+        values = _infer_numbers(distinct, marks, note)
+    return None if values is None else values.take(encoded.indices)
+
+
+def _could_be_typed(text: Column) -> bool:
+    sample = without_missing(text.drop_null().slice(0, _SAMPLE_ROWS))
+    wordy = pc.match_substring_regex(sample, r"\pL{2}").fill_null(False)
+    wordy = pc.and_not(wordy, pc.is_in(sample, pa.array(_TRUE + _FALSE)))
+    return bool(pc.sum(wordy, min_count=0).as_py() * 2 < len(sample))
+
+
+def _infer_numbers(distinct: Column, marks: str, note: Callable[[str], None]) -> Column | None:
+    present = len(distinct) - distinct.null_count
+    if not present:
+        return None
+    text = pc.replace_substring(pc.utf8_normalize(distinct, "NFKC"), "−", "-")
+    units = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), 0).unique().drop_null()
+    # Amounts in two currencies cannot be compared.
+    if len(units) == 1:
+        text = pc.replace_substring_regex(text, f"^(-?){_UNIT} ?| ?{_UNIT}$", r"\1")
+    readings = [to_numbers(text, mark) for mark in marks]
+    whole = [numbers for numbers in readings if numbers.null_count == distinct.null_count]
+    if not whole:
+        best = min(readings, key=lambda numbers: numbers.null_count)
+        if (len(best) - best.null_count) * 2 >= present:
+            odd = distinct.filter(best.is_null()).drop_null()[0].as_py()
+            note(f"is text, because {quoted(odd)} is not a plain number")
+        return None
+    if len(whole) > 1 and (at := pc.index(pc.equal(*whole), False).as_py()) >= 0:
+        value, number = quoted(distinct[at].as_py()), whole[0][at].as_py()
+        note(f"has {value}, read as {number:.15g}; if that is wrong, use --decimal '{marks[1]}'")
+    return whole[0]
+
+
+def _without_nan(column: Column) -> Column:
+    return pc.if_else(pc.is_nan(column), None, column).cast(pa.float64())
+
+
+def _cast(column: Column, arrow_type: pa.DataType) -> Column | None:
+    try:
+        return column.cast(arrow_type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None

@@ -1,0 +1,56 @@
+"""Hits as one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nearwise_server.errors import UserError
+from nearwise_server.output.table import format_distance, format_score
+
+if TYPE_CHECKING:
+    from nearwise import Hit, Match
+
+# A browser grows slow past this many markers. The page says if it shows only the first.
+MAX_MAP_HITS = 5_000
+
+
+def write_map(hits: Iterable[Hit], path: str | Path, labels: Sequence[str]) -> None:
+    ranked = list(hits)
+    data = {
+        "labels": list(labels),
+        "planar": bool(ranked) and ranked[0].lat is None,
+        "total": len(ranked),
+        "hits": [_hit_data(hit) for hit in ranked[:MAX_MAP_HITS]],
+    }
+    page = _asset("map.html").replace("/* script */", _asset("map.js"))
+    # With no "<" in the data, no name can end its script element.
+    page = page.replace("/* data */", json.dumps(data).replace("<", "\\u003c"))
+    try:
+        Path(path).write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"{path}: it cannot be written: {error.strerror}") from error
+
+
+def _asset(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def _hit_data(hit: Hit) -> dict[str, object]:
+    return _place_data(hit, hit.name or hit.id) | {
+        "rank": hit.rank,
+        "id": hit.id,
+        "attributes": sorted(hit.attributes.items()),
+        "matches": [match and _match_data(match) for match in hit.matches],
+    }
+
+
+def _match_data(match: Match) -> dict[str, object]:
+    return _place_data(match, match.name or match.feature_id) | {"distance": format_distance(match)}
+
+
+def _place_data(place: Hit | Match, name: str) -> dict[str, object]:
+    position = (place.x, place.y) if place.lat is None else (place.lon, place.lat)
+    return {"name": name, "score": format_score(place.score), "position": position}

@@ -1,0 +1,62 @@
+"""Hits as a table for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, TextIO
+
+from rich.cells import cell_len, set_cell_size
+
+from nearwise_server.output.escaping import printable
+
+if TYPE_CHECKING:
+    from nearwise import Hit, Match
+
+# Later rows are written as they come, in the widths that these set.
+_MEASURED_ROWS = 100
+_MAX_NAME_WIDTH = 36
+# Rank and score.
+_RIGHT_ALIGNED = 2
+
+
+def write_table(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:
+    rows = map(_cells, hits)
+    first = list(islice(rows, _MEASURED_ROWS))
+    if not first:
+        return
+    header = ["rank", "score", "id", "name", *map(_shortened, labels)]
+    widths = [max(map(cell_len, column)) for column in zip(header, *first, strict=True)]
+    for row in chain([header, ["-" * width for width in widths]], first, rows):
+        cells = []
+        for position, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - cell_len(cell))
+            cells.append(padding + cell if position < _RIGHT_ALIGNED else cell + padding)
+        file.write("  ".join(cells).rstrip() + "\n")
+
+
+def format_score(score: float) -> str:
+    return f"{score:.4f}" if score >= 0.001 else f"{score:.1e}"
+
+
+def format_distance(match: Match) -> str:
+    if match.lat is None:
+        return f"{match.distance:.4g}"
+    return f"{match.distance:.0f} m" if match.distance < 9999 else f"{match.distance / 1000:.0f} km"
+
+
+def _cells(hit: Hit) -> list[str]:
+    cells = [str(hit.rank), format_score(hit.score), printable(hit.id), _shortened(hit.name)]
+    for match in hit.matches:
+        if match is None:
+            cells.append("-")
+        else:
+            cells.append(f"{_shortened(match.name or match.feature_id)} ({format_distance(match)})")
+    return cells
+
+
+def _shortened(text: str) -> str:
+    text = printable(text)
+    if cell_len(text) <= _MAX_NAME_WIDTH:
+        return text
+    return set_cell_size(text, _MAX_NAME_WIDTH - 1) + "…"
