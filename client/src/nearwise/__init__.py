@@ -1,5 +1,60 @@
 """The client for Nearwise, which ranks places by what surrounds them."""
 
+from nearwise.async_client import AsyncClient
+from nearwise.async_streams import AsyncResultStream, AsyncSearchStream, AsyncWatchStream
+from nearwise.client import Client
+from nearwise.connection import Tls
+from nearwise.errors import (
+    AlreadyExistsError,
+    ArgumentTypeError,
+    DeadlineExceededError,
+    InvalidArgumentError,
+    NearwiseError,
+    NotFoundError,
+    PermissionDeniedError,
+    ReadOnlyError,
+    ResourceExhaustedError,
+    RevisionExpiredError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from nearwise.hits import Hit, Match
+from nearwise.query import Away, Circle, Near, Preference, Query, SearchOptions
+from nearwise.results import Collection, SearchResult, Stats, Update
+from nearwise.streams import ResultStream, SearchStream, WatchStream
 
-__all__ = ["Hit", "Match"]
+__all__ = [
+    "AlreadyExistsError",
+    "ArgumentTypeError",
+    "AsyncClient",
+    "AsyncResultStream",
+    "AsyncSearchStream",
+    "AsyncWatchStream",
+    "Away",
+    "Circle",
+    "Client",
+    "Collection",
+    "DeadlineExceededError",
+    "Hit",
+    "InvalidArgumentError",
+    "Match",
+    "Near",
+    "NearwiseError",
+    "NotFoundError",
+    "PermissionDeniedError",
+    "Preference",
+    "Query",
+    "ReadOnlyError",
+    "ResourceExhaustedError",
+    "ResultStream",
+    "RevisionExpiredError",
+    "SearchOptions",
+    "SearchResult",
+    "SearchStream",
+    "Stats",
+    "Tls",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "Update",
+    "WatchStream",
+]

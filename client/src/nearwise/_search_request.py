@@ -1,0 +1,148 @@
+"""Turns a search's arguments into its request."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from nearwise import _checks as check
+from nearwise.errors import enum_name
+from nearwise.query import Away, Circle, Preference, Preferences, SearchOptions
+from nearwise.v1 import query_pb2
+
+DEFAULT_K = 10
+
+_OPERATORS = {
+    "=": query_pb2.OPERATOR_EQUAL,
+    "==": query_pb2.OPERATOR_EQUAL,
+    "!=": query_pb2.OPERATOR_NOT_EQUAL,
+    "<": query_pb2.OPERATOR_LESS,
+    "<=": query_pb2.OPERATOR_LESS_OR_EQUAL,
+    ">": query_pb2.OPERATOR_GREATER,
+    ">=": query_pb2.OPERATOR_GREATER_OR_EQUAL,
+    "in": query_pb2.OPERATOR_IN,
+    "not in": query_pb2.OPERATOR_NOT_IN,
+}
+_Converter = Callable[[str, object], object]
+
+
+def _enum(names: Any) -> _Converter:
+    choices = {enum_name(names, number): number for number in names.values() if number}
+    return partial(check.choice, choices=choices)
+
+
+# Options that are a plain field of the same name in their message.
+_PREFERENCE_FIELDS: dict[str, _Converter] = {
+    "keywords": check.text,
+    "radius": check.number,
+    "weight": check.number,
+    "relevance": _enum(query_pb2.Relevance),
+    "match": _enum(query_pb2.KeywordMatch),
+    "neighborhood": _enum(query_pb2.Neighborhood),
+    "required": check.flag,
+    "offset": check.number,
+    "quality": check.text,
+    "exclude_same_id": check.flag,
+    "features": check.text,
+}
+_SEARCH_FIELDS: dict[str, _Converter] = {
+    "objects": check.text,
+    "combine": _enum(query_pb2.Combine),
+    "algorithm": _enum(query_pb2.Algorithm),
+    "min_score": check.number,
+    "resume_token": check.text,
+    "allow_newer_revision": check.flag,
+    "min_revision": check.revision,
+}
+
+
+def search_request(preferences: Preferences, options: Mapping[str, Any]) -> query_pb2.SearchRequest:
+    request = query_pb2.SearchRequest()
+    request.k = DEFAULT_K
+    shared = {}
+    for name, value in options.items():
+        if name not in SearchOptions.__optional_keys__:
+            known = ", ".join(SearchOptions.__annotations__)
+            raise check.wrong_type("an option's name", name, f"one of {known}")
+        if name == "k":
+            if value is None:
+                request.whole_ranking = True
+            else:
+                request.k = check.integer(name, value, 1)
+        elif value is None:
+            continue
+        elif name in _PREFERENCE_FIELDS:
+            shared[name] = _PREFERENCE_FIELDS[name](name, value)
+        elif name in _SEARCH_FIELDS:
+            setattr(request, name, _SEARCH_FIELDS[name](name, value))
+        else:
+            _set_selection(request, name, value)
+
+    if isinstance(preferences, (str, Preference)):
+        preferences = (preferences,)
+    listed = check.items("preferences", preferences, "keywords, a Near, an Away or a list of them")
+    for index, preference in enumerate(listed):
+        _set_preference(request.preferences.add(), f"preferences[{index}]", preference, shared)
+    return request
+
+
+def _set_preference(
+    message: query_pb2.Preference, path: str, preference: object, shared: Mapping[str, object]
+) -> None:
+    for name, value in shared.items():
+        setattr(message, name, value)
+    if isinstance(preference, str):
+        message.keywords = check.text(f"{path}.keywords", preference)
+        return
+    if not isinstance(preference, Preference):
+        raise check.wrong_type(path, preference, "keywords, a Near or an Away")
+    message.away = isinstance(preference, Away)
+    for name, value in vars(preference).items():
+        if value is None:
+            continue
+        if name == "where":
+            _add_conditions(message, f"{path}.where", value)
+        else:
+            setattr(message, name, _PREFERENCE_FIELDS[name](f"{path}.{name}", value))
+
+
+def _set_selection(request: query_pb2.SearchRequest, name: str, value: object) -> None:
+    if name == "where":
+        _add_conditions(request, name, value)
+    elif name == "bbox":
+        allowed = "(west, south, east, north)"
+        edges = [
+            check.number("an edge of bbox", edge) for edge in check.items(name, value, allowed)
+        ]
+        if len(edges) != 4:
+            raise check.invalid(name, value, allowed)
+        box = request.bbox
+        box.west, box.south, box.east, box.north = edges
+    elif name == "circle":
+        if not isinstance(value, Circle):
+            raise check.wrong_type(name, value, "Circle(lat=..., lon=..., radius=...)")
+        request.circle.SetInParent()
+        for part, size in vars(value).items():
+            if size is not None:
+                setattr(request.circle, part, check.number(f"circle.{part}", size))
+    else:
+        strings = getattr(request, name)
+        # An empty list of ids or attributes means none, whereas an absent one means all.
+        strings.SetInParent()
+        strings.values.extend(check.texts(name, value))
+
+
+def _add_conditions(
+    message: query_pb2.SearchRequest | query_pb2.Preference, field: str, conditions: object
+) -> None:
+    allowed = "a list of (attribute, operator, value)"
+    for index, condition in enumerate(check.items(field, conditions, allowed)):
+        if not isinstance(condition, (tuple, list)) or len(condition) != 3:
+            raise check.wrong_type(field, conditions, allowed)
+        attribute, operator, value = condition
+        path = f"{field}[{index}]"
+        added = message.where.add()
+        added.attribute = check.text(f"{path}.attribute", attribute)
+        added.operator = check.choice(f"{path}.operator", operator, _OPERATORS)
+        path += ".values"
+        for item in check.items(path, value, "a list") if operator.endswith("in") else (value,):
+            check.set_value(added.values.add(), path, item)

@@ -1,0 +1,117 @@
+"""The asyncio client."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal, Self, Unpack
+
+import grpc
+import grpc.aio
+
+from nearwise import _data_requests as requests
+from nearwise._search_request import search_request
+from nearwise.async_streams import AsyncResultStream, AsyncSearchStream, AsyncWatchStream
+from nearwise.connection import Connection
+from nearwise.errors import from_rpc
+from nearwise.query import Preferences, Query, SearchOptions
+from nearwise.results import Collection
+
+
+class AsyncClient(Connection):
+    """`Client` for asyncio, whose methods it shares. Use it from one event loop."""
+
+    @cached_property
+    def _stub(self) -> Any:
+        # Made on first use, because a channel belongs to the loop that is running then.
+        return self._connect(grpc.aio)
+
+    def search(
+        self,
+        preferences: Preferences,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> AsyncSearchStream:
+        request = search_request(preferences, options)
+        return AsyncSearchStream(self, request, self._time_limit(timeout))
+
+    def search_many(
+        self,
+        queries: Iterable[Query | Preferences],
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> AsyncResultStream:
+        return AsyncResultStream(self, queries, options, self._time_limit(timeout, default=False))
+
+    def watch(
+        self,
+        preferences: Preferences,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> AsyncWatchStream:
+        request = search_request(preferences, options)
+        return AsyncWatchStream(self, request, self._time_limit(timeout, default=False))
+
+    async def collections(
+        self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
+    ) -> list[Collection]:
+        request = requests.collections(words, min_revision)
+        response = await self._unary(self._stub.ListCollections, request, timeout)
+        return [Collection.read(each, response.revision) for each in response.collections]
+
+    async def get(
+        self,
+        collection: str,
+        ids: Iterable[str],
+        *,
+        min_revision: int = 0,
+        timeout: float | None = None,
+    ) -> list[dict[str, Any]]:
+        request = requests.get(collection, ids, min_revision)
+        response = await self._unary(self._stub.Get, request, timeout)
+        return list(map(requests.read_row, response.rows))
+
+    async def upsert(
+        self, collection: str, rows: Iterable[Mapping[str, Any]], *, timeout: float | None = None
+    ) -> int:
+        return await self._write(self._stub.Upsert, requests.upsert(collection, rows), timeout)
+
+    async def delete(
+        self, collection: str, ids: Iterable[str], *, timeout: float | None = None
+    ) -> int:
+        return await self._write(self._stub.Delete, requests.delete(collection, ids), timeout)
+
+    async def create_collection(
+        self,
+        name: str,
+        kind: Literal["objects", "features"],
+        *,
+        planar: bool = False,
+        timeout: float | None = None,
+    ) -> int:
+        request = requests.create(name, kind, planar)
+        return await self._write(self._stub.CreateCollection, request, timeout)
+
+    async def drop_collection(self, name: str, *, timeout: float | None = None) -> int:
+        return await self._write(self._stub.DropCollection, requests.drop(name), timeout)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._channel:
+            await self._channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _unary(self, method: Any, request: object, timeout: float | None) -> Any:
+        try:
+            return await method(request, timeout=self._time_limit(timeout), metadata=self._metadata)
+        except grpc.RpcError as failure:
+            raise from_rpc(failure, self.address) from None
+
+    async def _write(self, method: Any, request: object, timeout: float | None) -> int:
+        return int((await self._unary(method, request, timeout)).revision)

@@ -1,0 +1,110 @@
+"""The asynchronous iterators that `AsyncClient` returns."""
+
+import asyncio
+from collections.abc import AsyncIterator, Generator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
+
+import grpc
+import grpc.aio
+
+from nearwise._cursors import Cursor, Item, SearchCursor, WatchCursor
+from nearwise._many_cursor import ManyCursor
+from nearwise.hits import Hit
+from nearwise.results import SearchResult, Update
+from nearwise.v1 import ranking_pb2
+
+if TYPE_CHECKING:
+    from nearwise.async_client import AsyncClient
+
+
+class _AsyncStream(Cursor[Item]):
+    """Starts when first iterated, entered or awaited. The last two wait for the first answer."""
+
+    _client: "AsyncClient"
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        while not (self._established or self._finished):
+            await self._read()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Item:
+        while not self._items:
+            if self._finished:
+                if self._call:
+                    # Dropping the call before its status is in would count as a cancel.
+                    with suppress(grpc.RpcError):
+                        await self._call.read()
+                    self._abandon()
+                raise StopAsyncIteration
+            await self._read()
+        return self._items.popleft()
+
+    async def _read(self) -> None:
+        if self._error:
+            raise self._error
+        if self._call is None:
+            self._call = self._start(self._client._stub)
+        failure = response = None
+        try:
+            if not self._finished:
+                response = await self._call.read()
+        except grpc.RpcError as error:
+            failure = error
+        except asyncio.CancelledError:
+            # gRPC also raises this in a task whose stream or client another task has closed.
+            if (task := asyncio.current_task()) and task.cancelling():
+                self._abandon()
+                raise
+        if response and not self._finished:
+            self._accept(response)
+            return
+        self._abandon()
+        if not self._finished:
+            await asyncio.sleep(self._recover(failure))
+
+    def _abandon(self) -> None:
+        if self._call:
+            self._call.cancel()
+            self._call = None
+
+    def close(self) -> None:
+        """Stop the server's work and end the iteration."""
+        self._discard()
+        self._abandon()
+
+    def __del__(self) -> None:
+        # A loop that has closed has taken its calls with it.
+        with suppress(RuntimeError):
+            self._abandon()
+
+
+class AsyncSearchStream(_AsyncStream[Hit], SearchCursor):
+    """The hits of one search, best first."""
+
+
+class AsyncWatchStream(_AsyncStream[Update], WatchCursor):
+    """The top k now, and again whenever it changes."""
+
+
+class AsyncResultStream(_AsyncStream[SearchResult], ManyCursor):
+    """A result for each query, in their order."""
+
+    def _outbox(self) -> object:
+        outbox: asyncio.Queue[ranking_pb2.SearchManyRequest | None] = asyncio.Queue()
+        self._send = outbox.put_nowait
+
+        async def requests() -> AsyncIterator[ranking_pb2.SearchManyRequest]:
+            while request := await outbox.get():
+                yield request
+
+        return requests()

@@ -1,0 +1,145 @@
+"""The blocking client."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, Literal, Self, TypeVar, Unpack
+
+import grpc
+
+from nearwise import _data_requests as requests
+from nearwise._search_request import search_request
+from nearwise.connection import Connection
+from nearwise.errors import from_rpc
+from nearwise.query import Preferences, Query, SearchOptions
+from nearwise.results import Collection
+from nearwise.streams import ResultStream, SearchStream, WatchStream, finish
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+
+class Client(Connection):
+    """A connection to a Nearwise server. Keep one: it is safe to share between threads."""
+
+    def _open(self) -> None:
+        # Otherwise gRPC starts a thread for each search, and hands every message across.
+        self._options["SingleThreadedUnaryStream"] = 1
+        self._stub = self._connect(grpc)
+        # A call's status follows its last message. It is read while the next call waits anyway.
+        self._answered: deque[Any] = deque()
+
+    def search(
+        self,
+        preferences: Preferences,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> SearchStream:
+        """Stream the best objects for keywords, or for a list of `Near` and `Away`.
+
+        Returns once the first hits are in. A dropped connection is resumed with no gap or repeat.
+        """
+        request = search_request(preferences, options)
+        return SearchStream(self, request, self._time_limit(timeout))._begin()
+
+    def search_many(
+        self,
+        queries: Iterable[Query | Preferences],
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> ResultStream:
+        """Run many searches over one stream. A bad one fails alone, in its result's `error`.
+
+        `options` serve each query that does not set its own. `queries` is read ahead of the
+        results, so it must not wait for them.
+        """
+        limit = self._time_limit(timeout, default=False)
+        return ResultStream(self, queries, options, limit)._begin()
+
+    def watch(
+        self,
+        preferences: Preferences,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[SearchOptions],
+    ) -> WatchStream:
+        """Stream the top k, and again whenever a write changes it. Reconnects until closed."""
+        request = search_request(preferences, options)
+        return WatchStream(self, request, self._time_limit(timeout, default=False))._begin()
+
+    def collections(
+        self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
+    ) -> list[Collection]:
+        """Describe every collection, with this many of the commonest words of features."""
+        request = requests.collections(words, min_revision)
+        response = self._unary(self._stub.ListCollections, request, timeout)
+        return [Collection.read(each, response.revision) for each in response.collections]
+
+    def get(
+        self,
+        collection: str,
+        ids: Iterable[str],
+        *,
+        min_revision: int = 0,
+        timeout: float | None = None,
+    ) -> list[dict[str, Any]]:
+        """The rows that exist, in the order asked and in the form that `upsert` takes."""
+        request = requests.get(collection, ids, min_revision)
+        return list(map(requests.read_row, self._unary(self._stub.Get, request, timeout).rows))
+
+    def upsert(
+        self, collection: str, rows: Iterable[Mapping[str, Any]], *, timeout: float | None = None
+    ) -> int:
+        """Add rows, each in place of the whole row that has its id. Returns the revision."""
+        return self._unary(self._stub.Upsert, requests.upsert(collection, rows), timeout).revision
+
+    def delete(self, collection: str, ids: Iterable[str], *, timeout: float | None = None) -> int:
+        """Remove rows, ignoring unknown ids. Returns the revision."""
+        return self._unary(self._stub.Delete, requests.delete(collection, ids), timeout).revision
+
+    def create_collection(
+        self,
+        name: str,
+        kind: Literal["objects", "features"],
+        *,
+        planar: bool = False,
+        timeout: float | None = None,
+    ) -> int:
+        """Create an empty collection. Returns the revision."""
+        request = requests.create(name, kind, planar)
+        return self._unary(self._stub.CreateCollection, request, timeout).revision
+
+    def drop_collection(self, name: str, *, timeout: float | None = None) -> int:
+        """Remove a collection and its rows. Returns the revision."""
+        return self._unary(self._stub.DropCollection, requests.drop(name), timeout).revision
+
+    def close(self) -> None:
+        """Ends open watches, and fails other open calls."""
+        self._closed = True
+        self._finish_calls()
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _unary(
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
+        request: Request,
+        timeout: float | None,
+    ) -> Response:
+        try:
+            return method(request, timeout=self._time_limit(timeout), metadata=self._metadata)
+        except grpc.RpcError as failure:
+            raise from_rpc(failure, self.address) from None
+
+    def _finish_calls(self) -> None:
+        while self._answered:
+            # Another thread may have taken it.
+            with suppress(IndexError):
+                finish(self._answered.popleft())

@@ -1,0 +1,147 @@
+"""How both clients reach a server: address, TLS, token, keepalive and time limits."""
+
+import ipaddress
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from nearwise import _checks as check
+from nearwise.errors import InvalidArgumentError
+from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+_CHANNEL_OPTIONS: dict[str, int | str] = {
+    "grpc.keepalive_time_ms": 30_000,
+    "grpc.keepalive_timeout_ms": 10_000,
+    "grpc.http2.max_pings_without_data": 0,
+    # gRPC's own backoff grows to two minutes, long after a restarted server is back.
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 2_000,
+    # A connection for each client, so that several clients spread over a server's workers.
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.max_receive_message_length": -1,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tls:
+    """PEM files. Without `ca` the public roots are trusted; `cert` and `key` are for mutual TLS."""
+
+    ca: str | PathLike[str] | None = None
+    cert: str | PathLike[str] | None = None
+    key: str | PathLike[str] | None = None
+    # The name that the server's certificate must have, where it is not the address's host.
+    server_name: str | None = None
+
+
+class Connection:
+    """The settings and state that `Client` and `AsyncClient` share."""
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
+        timeout: float | None = None,
+        reconnect_timeout: float = 30.0,
+        channel_options: Mapping[str, int | str] | None = None,
+    ) -> None:
+        """Connects on first use.
+
+        `timeout` is the seconds allowed for a call that gives none, except `search_many` and
+        `watch`. A broken search is resumed for up to `reconnect_timeout` seconds.
+        """
+        self.address = check.text("address", address)
+        if not re.fullmatch(r"(?!https?://)[!-~]+", address):
+            raise check.invalid("address", address, "HOST:PORT or a gRPC target")
+        if not isinstance(tls, Tls | bool | None):
+            raise check.wrong_type("tls", tls, "True, False or Tls(...)")
+        self._timeout = None if timeout is None else _seconds("timeout", timeout)
+        self._reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
+        self._metadata = None if token is None else _authorization(token, address, tls)
+        self._options = _CHANNEL_OPTIONS | dict(channel_options or {})
+        tls = Tls() if tls is True else tls
+        self._credentials = _credentials(tls) if tls else None
+        if tls and tls.server_name:
+            self._options["grpc.ssl_target_name_override"] = tls.server_name
+        self._channel: Any = None
+        self._closed = False
+        self._open()
+
+    def _open(self) -> None:
+        """Set up what is particular to one kind of client."""
+
+    def _connect(self, api: Any) -> NearwiseServiceStub:
+        """`api` is `grpc` or `grpc.aio`."""
+        options = list(self._options.items())
+        if self._credentials:
+            self._channel = api.secure_channel(self.address, self._credentials, options)
+        else:
+            self._channel = api.insecure_channel(self.address, options)
+        return NearwiseServiceStub(self._channel)
+
+    def _time_limit(self, timeout: float | None, default: bool = True) -> float | None:
+        if timeout is None:
+            return self._timeout if default else None
+        return _seconds("timeout", timeout)
+
+
+def _seconds(field: str, value: object) -> float:
+    seconds = check.number(field, value)
+    if math.isnan(seconds) or seconds < 0:
+        raise check.invalid(field, value, "at least 0 seconds")
+    # gRPC takes a deadline that overflows its clock for one in the past.
+    return min(seconds, 1e8)
+
+
+def _authorization(token: object, address: str, tls: object) -> tuple[tuple[str, str]]:
+    # These messages never show the token.
+    if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
+        raise InvalidArgumentError(
+            "token must be a string of printable ASCII with no spaces", "invalid_field", "token"
+        )
+    if tls is None and not _is_local(address):
+        raise InvalidArgumentError(
+            f"the token would travel to {address} unencrypted; turn tls on, or expressly off",
+            "invalid_field",
+            "tls",
+        )
+    return (("authorization", f"Bearer {token}"),)
+
+
+def _is_local(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or address.startswith("unix:")
+
+
+def _credentials(tls: Tls) -> grpc.ChannelCredentials:
+    if (tls.cert is None) != (tls.key is None):
+        raise check.invalid("tls.cert" if tls.key else "tls.key", None, "given for mutual TLS")
+    return grpc.ssl_channel_credentials(
+        _read_pem("tls.ca", tls.ca), _read_pem("tls.key", tls.key), _read_pem("tls.cert", tls.cert)
+    )
+
+
+def _read_pem(field: str, path: str | PathLike[str] | None) -> bytes | None:
+    if path is None:
+        return None
+    if not isinstance(path, str | PathLike):
+        raise check.wrong_type(field, type(path), "the path of a PEM file")
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise check.invalid(field, str(path), f"a readable file ({error.strerror})") from None
+    if b"-----BEGIN " not in content:
+        raise check.invalid(field, str(path), "a PEM file")
+    return content

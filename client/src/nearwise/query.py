@@ -1,0 +1,105 @@
+"""What a search asks. An option that is left out, or None, has the server's default."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypedDict, Unpack
+
+from nearwise.hits import Value
+
+Relevance = Literal["coverage", "cosine", "count"]
+KeywordMatch = Literal["most", "all", "any"]
+Neighborhood = Literal["influence", "range", "nearest"]
+Combine = Literal["product", "sum", "min"]
+Algorithm = Literal["auto", "published", "ifa"]
+# (attribute, operator, value). The operators are =, !=, <, <=, >, >=, in and not in.
+Condition = tuple[str, str, Value | Iterable[Value]]
+
+
+@dataclass(frozen=True)
+class Preference:
+    """Options given here win over those of the same name given to the search, except `where`."""
+
+    keywords: str
+    _: KW_ONLY
+    radius: float | None = None
+    weight: float | None = None
+    relevance: Relevance | None = None
+    match: KeywordMatch | None = None
+    neighborhood: Neighborhood | None = None
+    required: bool | None = None
+    offset: float | None = None
+    quality: str | None = None
+    exclude_same_id: bool | None = None
+    features: str | None = None
+    # Chooses features, whereas a search's `where` chooses objects.
+    where: Sequence[Condition] | None = None
+
+    def __repr__(self) -> str:
+        keywords, *options = vars(self).items()
+        given = "".join(f", {name}={value!r}" for name, value in options if value is not None)
+        return f"{type(self).__name__}({keywords[1]!r}{given})"
+
+
+class Near(Preference):
+    """Prefer objects close to features that match the keywords."""
+
+
+class Away(Preference):
+    """Prefer objects far from features that match the keywords."""
+
+
+# A string stands for Near(string).
+Preferences = str | Preference | Sequence[str | Preference]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Circle:
+    """A region around `lat` and `lon`, or around `x` and `y` in a planar collection."""
+
+    lat: float | None = None
+    lon: float | None = None
+    x: float | None = None
+    y: float | None = None
+    radius: float
+
+
+class SearchOptions(TypedDict, total=False):
+    # None is the whole ranking. Left out, it is 10.
+    k: int | None
+    objects: str | None
+    combine: Combine | None
+    algorithm: Algorithm | None
+    where: Sequence[Condition] | None
+    # West, south, east, north.
+    bbox: Sequence[float] | None
+    circle: Circle | None
+    ids: Iterable[str] | None
+    min_score: float | None
+    attributes: Iterable[str] | None
+    resume_token: str | None
+    allow_newer_revision: bool | None
+    min_revision: int | None
+
+    # For each preference that does not set its own.
+    radius: float | None
+    weight: float | None
+    relevance: Relevance | None
+    match: KeywordMatch | None
+    neighborhood: Neighborhood | None
+    required: bool | None
+    offset: float | None
+    quality: str | None
+    exclude_same_id: bool | None
+    features: str | None
+
+
+class Query:
+    """One of the searches of `search_many`, with options of its own."""
+
+    def __init__(self, preferences: Preferences, **options: Unpack[SearchOptions]) -> None:
+        self.preferences = preferences
+        self.options = options
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return f"Query({self.preferences!r}{options})"

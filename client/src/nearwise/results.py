@@ -1,0 +1,155 @@
+"""What the client returns, besides hits."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from nearwise.errors import NearwiseError, enum_name
+from nearwise.hits import Hit
+from nearwise.v1 import data_pb2, ranking_pb2
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The work that a search took."""
+
+    # "feature_driven", "object_driven", "mixed" or "exhaustive".
+    plan: str
+    features_pruned: int
+    features_expanded: int
+    nn_expansions: int
+    postings_read: int
+    objects_scored: int
+    compute_seconds: float
+
+    @classmethod
+    def read(cls, message: ranking_pb2.SearchStats) -> Self:
+        return cls(
+            enum_name(ranking_pb2.Plan, message.plan),
+            message.features_pruned,
+            message.features_expanded,
+            message.nn_expansions,
+            message.postings_read,
+            message.objects_scored,
+            message.compute_seconds,
+        )
+
+
+class Ranking:
+    """What every answer says about itself."""
+
+    @property
+    def revision(self) -> int:
+        """The revision of the data that the hits come from."""
+        raise NotImplementedError
+
+    def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
+        raise NotImplementedError
+
+    @property
+    def unknown_keywords(self) -> list[str]:
+        """Words that no feature has. They were left out of the scores."""
+        return [unknown.keyword for unknown in self._unknown()]
+
+    @property
+    def suggestions(self) -> dict[str, str]:
+        """For some unknown keywords, a similar word that features do have."""
+        return {each.keyword: each.suggestion for each in self._unknown() if each.suggestion}
+
+
+class SearchResult(Ranking):
+    """One answer of `search_many`. If it has an `error`, reading anything else raises that."""
+
+    def __init__(self, error: NearwiseError | None = None) -> None:
+        self.error = error
+        self._received: list[ranking_pb2.SearchResponse] = []
+
+    def _responses(self) -> list[ranking_pb2.SearchResponse]:
+        if self.error:
+            raise self.error
+        return self._received
+
+    def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
+        return self._responses()[0].header.unknown_keywords
+
+    @property
+    def revision(self) -> int:
+        return self._responses()[0].header.revision
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [Hit(hit) for response in self._responses() for hit in response.hits]
+
+    @property
+    def stats(self) -> Stats:
+        return Stats.read(self._responses()[-1].stats)
+
+    @property
+    def resume_token(self) -> str | None:
+        """Goes on after the last hit. None where there are no hits."""
+        return next((each.resume_token for each in self._responses()[::-1] if each.hits), None)
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self.hits)
+
+    def __repr__(self) -> str:
+        content = f"error={self.error!r}" if self.error else f"hits={self.hits}"
+        return f"SearchResult({content})"
+
+
+class Update(Ranking):
+    """The top k of a `watch`, and which ids differ from the update before."""
+
+    def __init__(self, response: ranking_pb2.WatchResponse) -> None:
+        self._response = response
+        self.hits = [Hit(hit) for hit in response.update.hits]
+        self.entered = list(response.update.entered)
+        self.left = list(response.update.left)
+        self.moved = list(response.update.moved)
+
+    def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
+        return self._response.update.unknown_keywords
+
+    @property
+    def revision(self) -> int:
+        return self._response.revision
+
+    def __repr__(self) -> str:
+        return (
+            f"Update(revision={self.revision}, entered={self.entered}, left={self.left}, "
+            f"moved={self.moved}, hits={self.hits})"
+        )
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    # "objects" or "features".
+    kind: str
+    planar: bool
+    size: int
+    # West, south, east, north. None where there are no rows.
+    extent: tuple[float, float, float, float] | None
+    # Each is "number", "text" or "boolean".
+    attributes: dict[str, str]
+    # The commonest words, if asked for, and how many features have each.
+    words: dict[str, int]
+    # Of the whole store, when this description was made.
+    revision: int
+
+    @classmethod
+    def read(cls, message: data_pb2.Collection, revision: int) -> Self:
+        box = message.extent
+        return cls(
+            message.name,
+            enum_name(data_pb2.Kind, message.kind),
+            message.planar,
+            message.size,
+            (box.west, box.south, box.east, box.north) if message.HasField("extent") else None,
+            {
+                name: enum_name(data_pb2.AttributeType, kind)
+                for name, kind in sorted(message.attributes.items())
+            },
+            {count.word: count.features for count in message.words},
+            revision,
+        )

@@ -1,0 +1,136 @@
+"""The blocking iterators that `Client` returns."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
+
+import grpc
+
+from nearwise._cursors import Cursor, Item, SearchCursor, WatchCursor
+from nearwise._many_cursor import ManyCursor
+from nearwise.hits import Hit
+from nearwise.results import SearchResult, Stats, Update
+from nearwise.v1 import ranking_pb2
+
+if TYPE_CHECKING:
+    from nearwise.client import Client
+
+
+def finish(call: Any) -> None:
+    """Read the status of a call whose last message is in."""
+    with suppress(grpc.RpcError):
+        next(call, None)
+    _abandon(call)
+
+
+def _abandon(call: Any) -> None:
+    call.cancel()
+    # A single-threaded call holds its memory until every event has been taken from it, and gRPC
+    # has no public way to take them after a cancel.
+    if hasattr(call, "_consume_next_event"):
+        while call._state.due:
+            call._consume_next_event()
+
+
+class _Stream(Cursor[Item]):
+    _client: "Client"
+
+    def _begin(self) -> Self:
+        """Wait for the server's first answer, so that a refusal is raised by the call itself."""
+        self._reading = threading.Lock()
+        while not (self._established or self._finished):
+            self._read()
+        return self
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Item:
+        while not self._items:
+            if self._finished:
+                raise StopIteration
+            self._read()
+        return self._items.popleft()
+
+    def _read(self) -> None:
+        if self._error:
+            raise self._error
+        with self._reading:
+            if self._call is None:
+                self._call = self._start(self._client._stub)
+                self._client._finish_calls()
+            failure = response = None
+            try:
+                if not self._finished:
+                    response = next(self._call, None)
+            except grpc.RpcError as error:
+                failure = error.with_traceback(None)
+            except BaseException:
+                # On Ctrl-C gRPC has freed the call's events, so they must not be asked for again.
+                self._detach().cancel()
+                raise
+            if response is None or self._finished:
+                _abandon(self._detach())
+            else:
+                self._accept(response)
+                if self._finished:
+                    self._client._answered.append(self._detach())
+                return
+        if not self._finished:
+            time.sleep(self._recover(failure))
+
+    def _detach(self) -> Any:
+        call, self._call = self._call, None
+        return call
+
+    def close(self) -> None:
+        """Stop the server's work and end the iteration. Another thread may call this."""
+        self._discard()
+        if call := self._call:
+            call.cancel()
+            # Otherwise the reader, woken by the cancel, lets go of the call.
+            if self._reading.acquire(blocking=False):
+                if self._call:
+                    _abandon(self._detach())
+                self._reading.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if self._call:
+            self.close()
+
+
+class SearchStream(_Stream[Hit], SearchCursor):
+    """The hits of one search, best first."""
+
+    @property
+    def stats(self) -> Stats:
+        """Waits for the search to end, keeping the hits that are still unread."""
+        while not self._finished:
+            self._read()
+        return super().stats
+
+
+class WatchStream(_Stream[Update], WatchCursor):
+    """The top k now, and again whenever it changes."""
+
+
+class ResultStream(_Stream[SearchResult], ManyCursor):
+    """A result for each query, in their order."""
+
+    def _outbox(self) -> object:
+        outbox: queue.SimpleQueue[ranking_pb2.SearchManyRequest | None] = queue.SimpleQueue()
+        self._send = outbox.put
+        return iter(outbox.get, None)
+
+    def _detach(self) -> Any:
+        # Frees gRPC's thread that waits for the next request.
+        self._send(None)
+        return super()._detach()
