@@ -54,6 +54,14 @@ class Database(ABC):
         """What a `driver_error` means for the caller."""
 
     @contextmanager
+    def inspecting(self) -> Iterator[None]:
+        """Within this, nothing may change the store, since it may yet be refused."""
+        try:
+            yield
+        finally:
+            self.close()
+
+    @contextmanager
     def connection(self) -> Iterator[Connection]:
         with self._refusing():
             try:
@@ -62,6 +70,9 @@ class Database(ABC):
                 connection = self._connect()
             try:
                 yield connection
+            except UserError:
+                self._idle.append(connection)
+                raise
             except BaseException:
                 # Closing rolls back, and cannot wait for a database that has stopped answering.
                 connection.close()
@@ -72,7 +83,11 @@ class Database(ABC):
     def transaction(self, begin: str) -> Iterator[Connection]:
         with self.connection() as connection:
             connection.execute(begin)
-            yield connection
+            try:
+                yield connection
+            except UserError:
+                connection.execute("ROLLBACK")
+                raise
             connection.execute("COMMIT")
 
     def close(self) -> None:

@@ -2,8 +2,8 @@
 
 import errno
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from nearwise_server.errors import Reason
@@ -11,7 +11,13 @@ from nearwise_server.store.database import LOCK_SECONDS, Connection, Database
 from nearwise_server.store.folders import locked, sync
 
 FILE_NAME = "store.sqlite"
-_WAL_BYTES_KEPT = 16 << 20
+_INDEX_FOLDER = "index-cache"
+_SESSION = f"""
+    -- In WAL mode anything less can lose acknowledged writes in a power cut.
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA journal_size_limit = {16 << 20};
+"""
 _REASONS = {
     sqlite3.SQLITE_FULL: Reason.STORE_FULL,
     sqlite3.SQLITE_CORRUPT: Reason.STORE_UNREADABLE,
@@ -30,11 +36,12 @@ class SqliteDatabase(Database):
         super().__init__(folder)
         self._folder = Path(folder).absolute()
         self._file = self._folder / FILE_NAME
+        self._mode = "rw"
 
     def prepare(self, create_tables: Callable[[Connection], None] | None) -> None:
         try:
             # The index is looked for first because it is made last.
-            had_store = self.index_folder("").is_dir() and any(self.index_folder("").iterdir())
+            had_store = any((self._folder / _INDEX_FOLDER).glob("*"))
             if self._file.exists():
                 if self._file.stat().st_size == 0:
                     raise self.refusal(Reason.STORE_UNREADABLE, f"{FILE_NAME} is empty")
@@ -49,7 +56,16 @@ class SqliteDatabase(Database):
             raise self.refusal(reason, error) from None
 
     def index_folder(self, identity: str) -> Path:
-        return self._folder / "index-cache"
+        return self._folder / _INDEX_FOLDER
+
+    @contextmanager
+    def inspecting(self) -> Iterator[None]:
+        # On closing, a writable connection folds the WAL that a crash left into the file, and a
+        # read-only one leaves a WAL behind where there was none.
+        self._mode = "ro" if Path(f"{self._file}-wal").exists() else "rw"
+        with super().inspecting():
+            yield
+        self._mode = "rw"
 
     def _create(self, create_tables: Callable[[Connection], None]) -> None:
         """The file appears whole, so that one without tables can only be damaged."""
@@ -69,16 +85,17 @@ class SqliteDatabase(Database):
 
     def _connect(self) -> Connection:
         connection = sqlite3.connect(
-            f"{self._file.as_uri()}?mode=rw",
+            f"{self._file.as_uri()}?mode={self._mode}",
             uri=True,
             timeout=LOCK_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
-        # In WAL mode anything less can lose acknowledged writes in a power cut.
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES_KEPT}")
+        try:
+            connection.executescript(_SESSION)
+        except sqlite3.Error:
+            connection.close()
+            raise
         return connection
 
     def _reason(self, error: sqlite3.Error) -> Reason:

@@ -21,7 +21,7 @@ class Store:
         self._database = database
         # Safe to show: it holds no password.
         self.name = database.name
-        with self.reading() as log:
+        with database.inspecting(), self.reading() as log:
             self.identity = log.identity()
             log.verify()
         self.index_folder = database.index_folder(self.identity)

@@ -1,0 +1,86 @@
+"""What only a database across a network can do: go away, freeze, and need a password."""
+
+import logging
+import os
+import signal
+import traceback
+
+import psycopg
+import pytest
+
+from nearwise_server.changes import Replace, Upsert
+from nearwise_server.errors import Reason, UserError
+from nearwise_server.store import open_store
+from tests.store.postgres import PASSWORD
+from tests.store.programs import eventually
+from tests.store.samples import flats, refused, sql
+
+
+def succeeds(write):
+    try:
+        return write()
+    except UserError:
+        return None
+
+
+def test_in_an_outage_reads_go_on_and_writes_fail_until_it_ends(postgres, postgres_url, follow):
+    follower = follow(postgres_url)
+    follower.write(Replace("flats", flats("a")))
+    postgres.stop()
+    try:
+        with refused(Reason.STORE_UNAVAILABLE) as caught:
+            follower.write(Upsert("flats", flats("b")))
+        eventually(lambda: follower.failures and follower.live.lag > 0.5)
+        assert set(follower.rows("flats")) == {"a"}
+    finally:
+        postgres.start()
+    assert eventually(lambda: succeeds(lambda: follower.write(Upsert("flats", flats("c"))))) == 2
+    assert set(follower.rows("flats")) == {"a", "c"}
+    eventually(lambda: follower.live.lag < 0.5)
+    assert PASSWORD not in f"{caught.value} {follower.failures}"
+
+
+def test_a_frozen_database_fails_a_write(postgres_url, monkeypatch):
+    with open_store(postgres_url, create=True) as store:
+        ((backend,),) = sql(
+            postgres_url,
+            "SELECT pid FROM pg_stat_activity"
+            " WHERE application_name = 'nearwise' AND datname = current_database()",
+        )
+        os.kill(backend, signal.SIGSTOP)
+        try:
+            with monkeypatch.context() as patch, refused(Reason.STORE_UNAVAILABLE, "no answer"):
+                patch.setattr("nearwise_server.store.postgres.SILENCE_SECONDS", 0.3)
+                store.import_rows("flats", flats("a"), replace=False)
+        finally:
+            os.kill(backend, signal.SIGCONT)
+        assert store.import_rows("flats", flats("a"), replace=False) == 1
+
+
+def test_writes_are_durable_even_if_the_database_defaults_otherwise(postgres_url):
+    name = psycopg.conninfo.conninfo_to_dict(postgres_url)["dbname"]
+    sql(postgres_url, f"ALTER DATABASE {name} SET synchronous_commit = off")
+    with open_store(postgres_url, create=True) as store, store.writing() as log:
+        assert log._value("SHOW synchronous_commit") == "on"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "postgresql://nearwise:wrong{secret}@{address}/postgres",
+        "postgresql://nearwise:{secret}@{address}/absent",
+        "postgresql://nearwise@{address}/absent?password={secret}",
+        "postgresql://nearwise:{secret}%zz@{address}/postgres",
+        "postgresql://nearwise:a@{secret}@{address}/postgres",
+        "postgresql://127.0.0.1:{port}/{secret}@{address}/postgres",
+        "postgresql://nearwise:{secret}@[{address}/postgres",
+        "postgresql+psycopg://nearwise:{secret}@{address}/postgres",
+        "host=127.0.0.1 port={port} password={secret}",
+    ],
+)
+def test_passwords_stay_out_of_messages_and_logs(postgres, template, caplog):
+    caplog.set_level(logging.DEBUG)
+    url = template.format(secret=PASSWORD, address=f"127.0.0.1:{postgres.port}", port=postgres.port)
+    with pytest.raises(UserError) as caught:
+        open_store(url, create=True)
+    assert PASSWORD not in "".join(traceback.format_exception(caught.value)) + caplog.text
