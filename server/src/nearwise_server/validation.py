@@ -113,7 +113,7 @@ def _shape_faults(rows: Rows) -> Iterator[Fault]:
     column = rows.table["shape"]
     if column.null_count == len(column):
         return
-    vertices, farthest = shapes.measure(column)
+    vertices, farthest = shapes.measure(column, rows.planar)
     allowed = f"at most {MAX_SHAPE_VERTICES:,}"
     too_many = vertices > MAX_SHAPE_VERTICES
     yield from faults_where(too_many, "shape.vertices", vertices, allowed, Reason.LIMIT_EXCEEDED)

@@ -31,7 +31,7 @@ class Aliases:
         return aliases
 
     def __bool__(self) -> bool:
-        return bool(self._by_words)
+        return bool(self._by_words or self._by_tag)
 
     def has_key(self, key: str) -> bool:
         return key.casefold() in self._by_tag
@@ -39,16 +39,19 @@ class Aliases:
     def of_tag(self, key: str, value: str) -> str | None:
         rules = self._by_tag[key.casefold()]
         items = (item.strip() for item in value.casefold().split(";"))
-        return " ".join(dict.fromkeys(a for item in items for a in rules.get(item, ()))) or None
+        return " ".join(alias for item in items for alias in rules.get(item, ())) or None
 
-    def extend(self, text: str) -> str:
-        """Adds only what is missing, until nothing is, so doing it again changes nothing."""
+    def extend(self, text: str, implied: str) -> str:
+        """Add the words `implied` by tags, then aliases, but never one that is already there."""
         present, known = set(_words(text)), -1
+        rules = [
+            (frozenset[str](), word, _words(word)) for word in implied.split()
+        ] + self._by_words
         while known < len(present):
             known = len(present)
-            for needed, alias, words in self._by_words:
+            for needed, alias, words in rules:
                 if needed <= present and not words <= present:
-                    text += " " + alias
+                    text = f"{text} {alias}".lstrip()
                     present |= words
         return text
 

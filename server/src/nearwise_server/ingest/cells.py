@@ -36,7 +36,7 @@ def grid_source(
         if name or values.null_count < len(values):
             name = name or f"column {position}"
             uses[name] += 1
-            named[name if uses[name] == 1 else f"{name} ({uses[name]})"] = values
+            named[name if uses[name] == 1 else f"{name} (#{uses[name]})"] = values
             blank &= values.is_null().to_numpy()
     return Source(pa.table(named), numbers, unit, untyped=True).without(blank)
 

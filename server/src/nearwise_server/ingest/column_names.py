@@ -36,8 +36,14 @@ USUAL_NAMES = {
         " 经度wgs84 경도",
         "lon lng long longitude longitud laenge 经度 經度 経度",
     ),
-    "y": Names("y ycoord ycoordinate coordy pointy geometryy ywgs84 northing hochwert", "y"),
-    "x": Names("x xcoord xcoordinate coordx pointx geometryx xwgs84 easting rechtswert", "x"),
+    "y": Names(
+        "y ycoord ycoordinate coordy pointy geometryy ywgs84 posy gpsy utmy coordenaday"
+        " northing hochwert"
+    ),
+    "x": Names(
+        "x xcoord xcoordinate coordx pointx geometryx xwgs84 posx gpsx utmx coordenadax"
+        " easting rechtswert"
+    ),
     "geometry": Names(
         "geometry geom thegeom wkt wkb shape geoshape geojson location position point coordinates"
         " coords koordinaten coordonnees coordenadas geopoint geopoint2d geolocation gps latlon"
@@ -62,7 +68,7 @@ DECLARED_TYPE = re.compile(r"(.+) \[(number|text|boolean)\]", re.DOTALL)
 def words_of(name: str) -> tuple[str, ...]:
     """`BusinessName` is business and name. A unit in brackets is left out."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKD", name))
-    name = unicodedata.normalize("NFC", re.sub(r"[\u0300-\u036f]|(?<=.)\(.*\)", "", name))
+    name = unicodedata.normalize("NFC", re.sub(r"[\u0300-\u036f]|(?<=.)\((?![-\d(]).*\)", "", name))
     return tuple(re.findall(r"[^\W_]+", name.casefold()))
 
 

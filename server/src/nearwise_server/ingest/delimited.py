@@ -113,5 +113,5 @@ def _whole_rows(load: Load, header: _Header) -> Iterator[tuple[int, list[str]]]:
             elif len(row) >= needed and not "".join(row[width:]).strip():
                 yield line, (row + [""] * width)[:width]
             elif "".join(row).strip():
-                message = f"the row has {len(row)} cells; it must have {width}, like the header"
+                message = f"the number of cells is {len(row)}; it must be {width}, as in the header"
                 load.reject(f"line {line}", message, "wrong number of cells")

@@ -18,7 +18,7 @@ from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hint
 from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.json_files import GENERATOR
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.parquet import PLANAR_KEY
+from nearwise_server.ingest.parquet import EXPORT_KEY
 from nearwise_server.ingest.reading import by_extension, read
 from nearwise_server.output.escaping import inert_cell, json_text
 from nearwise_server.rows import ATTRIBUTE_PREFIX, Kind, Rows
@@ -104,13 +104,16 @@ def _with_wkt(table: pa.Table) -> pa.Table:
 
 def _write_parquet(rows: Rows, path: Path) -> None:
     table = _flat_table(rows, typed=lambda _: True)
-    pq.write_table(table.replace_schema_metadata({PLANAR_KEY: b""} if rows.planar else None), path)
+    space = "planar" if rows.planar else "geographic"
+    pq.write_table(table.replace_schema_metadata({EXPORT_KEY: space}), path)
 
 
 def _write_csv(rows: Rows, path: Path) -> None:
     def typed(column: pa.ChunkedArray) -> bool:
-        text = column.cast(pa.large_string())
-        return bool(column.equals(values.to_attribute("", text, ".", lambda _: None)[1]))
+        distinct = column.unique().drop_null()
+        cells = pa.chunked_array([list(map(str, distinct.to_pylist()))], pa.large_string())
+        _, inferred = values.to_attribute("", cells, ".", lambda _: None)
+        return inferred is not None and bool(inferred.type == column.type)
 
     table = _with_wkt(_flat_table(rows, typed))
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -130,6 +133,7 @@ def _write_json_lines(rows: Rows, path: Path) -> None:
 
 
 def _write_geojson(rows: Rows, path: Path) -> None:
+    # Called planar only so that the axes are named x and y.
     table = _json_table(replace(rows, planar=True))
     with path.open("w", encoding="utf-8") as file:
         file.write(f'{{"type": "FeatureCollection", "generator": "{GENERATOR}", "features": [')

@@ -1,6 +1,6 @@
 """A feature's text: its text or category columns, the words of its tags, and aliases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -19,13 +19,19 @@ def feature_text(load: Load, table: pa.Table, layout: Layout) -> pa.ChunkedArray
     parts = [text_column(table, name) for name in layout.text]
     for name in layout.tags:
         parts.append(_map_distinct(text_column(table, name), partial(tag_words, name.lower())))
-    for name in table.column_names:
-        if aliases.has_key(name):
-            parts.append(_map_distinct(text_column(table, name), partial(aliases.of_tag, name)))
-    text = pa.chunked_array([pa.nulls(len(table), pa.large_string())])
-    for part in parts:
-        text = part if text.null_count == len(text) else _join(text, part)
-    return _map_distinct(text, aliases.extend) if aliases else text
+    text = _join(parts, len(table))
+    if not aliases:
+        return text
+    implied = [
+        _map_distinct(text_column(table, name), partial(aliases.of_tag, name))
+        for name in table.column_names
+        if aliases.has_key(name)
+    ]
+    # One string for both, so that each distinct pair is worked out once.
+    pairs = pc.binary_join_element_wise(
+        text, _join(implied, len(table)), _scalar("\n"), null_handling="replace"
+    )
+    return _map_distinct(pairs, lambda pair: aliases.extend(*pair.rsplit("\n", 1)) or None)
 
 
 def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -35,9 +41,16 @@ def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
     return text
 
 
-def _join(left: pa.ChunkedArray, right: pa.ChunkedArray) -> pa.ChunkedArray:
-    both = pc.binary_join_element_wise(left, right, pa.scalar(" ", pa.large_string()))
-    return pc.coalesce(both, left, right)
+def _join(parts: Sequence[pa.ChunkedArray], length: int) -> pa.ChunkedArray:
+    """With spaces between. Null where every part is."""
+    text = parts[0] if parts else pa.chunked_array([pa.nulls(length, pa.large_string())])
+    for part in parts[1:]:
+        text = pc.coalesce(pc.binary_join_element_wise(text, part, _scalar(" ")), text, part)
+    return text
+
+
+def _scalar(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())
 
 
 def _map_distinct(column: pa.ChunkedArray, change: Callable[[str], str | None]) -> pa.ChunkedArray:

@@ -11,6 +11,7 @@ from nearwise_server.errors import UserError
 from nearwise_server.ingest.column_names import hinting, named, words_of
 from nearwise_server.ingest.osm_tags import PLACE_KEYS, is_text_key
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, listed
+from nearwise_server.ingest.values import as_text
 from nearwise_server.rows import Kind
 
 NONE = "none"
@@ -67,10 +68,8 @@ class _Finder:
             return "" if 0 < len(column) == column.null_count else usual[0]
         # A first column such as `hotel_id` is the id, unless it turns out to refer elsewhere.
         for name in hinting("id", self._columns[:1]):
-            column = self._table[name]
-            if not pa.types.is_nested(column.type) and len(column.unique().drop_null()) == len(
-                column
-            ):
+            ids = as_text(self._table[name])
+            if ids is not None and pc.count_distinct(ids).as_py() == len(ids):
                 return name
         return ""
 
@@ -126,7 +125,8 @@ class _Finder:
         if not self._source.tagged:
             likely = {*named("category", self._columns), *hinting("category", self._columns)}
             layout.text = [name for name in self._columns if name in likely and self._wordy(name)]
-            if layout.name in layout.text:
+            if layout.name in layout.text and not named("name", [layout.name]):
+                # As with `category_name`.
                 layout.name = ""
 
     def _axes(self) -> tuple[str, str]:
@@ -135,24 +135,23 @@ class _Finder:
         pairs = [("lat", "lon"), ("y", "x")]
         if options.planar or options.crs:
             pairs.reverse()
-        for find in (named, hinting):
-            for y_role, x_role in pairs:
-                ys, xs = find(y_role, self._columns), find(x_role, self._columns)
-                if find is hinting:
-                    # `lat_lon` is neither, and `long_description` is no coordinate.
-                    both = set(ys) & set(xs)
-                    ys, xs = (
-                        [name for name in found if name not in both and not self._wordy(name)]
-                        for found in (ys, xs)
-                    )
-                if options.lat_column:
-                    ys = [self._chosen("--lat-column", options.lat_column)]
-                if options.lon_column:
-                    xs = [self._chosen("--lon-column", options.lon_column)]
-                if ys and xs:
-                    y = self._only(ys, "latitude", "--lat-column")
-                    return y, self._only(xs, "longitude", "--lon-column")
+        for y_role, x_role in pairs:
+            ys = self._axis(y_role, x_role, "--lat-column", options.lat_column)
+            xs = self._axis(x_role, y_role, "--lon-column", options.lon_column)
+            if ys and xs:
+                y = self._only(ys, "latitude", "--lat-column")
+                return y, self._only(xs, "longitude", "--lon-column")
         return "", ""
+
+    def _axis(self, role: str, other_role: str, flag: str, wanted: str) -> list[str]:
+        if wanted:
+            return [self._chosen(flag, wanted)]
+        # `lat_lon` is not one axis, and `long_description` is none.
+        return named(role, self._columns) or [
+            name
+            for name in hinting(role, self._columns)
+            if not hinting(other_role, [name]) and not self._wordy(name)
+        ]
 
     def _only(self, candidates: Sequence[str], role: str, flag: str) -> str:
         if any(not self._table[name].equals(self._table[candidates[0]]) for name in candidates[1:]):

@@ -68,7 +68,7 @@ def tag_words(key: str, value: str) -> str | None:
 
 def read_export(load: Load, elements: Sequence[Element]) -> Source:
     """An Overpass export, whose author has already chosen what is in it."""
-    selection = Selection(load)
+    selection, elements = Selection(load), _without_repeats(load, elements)
     taken = [element for element in elements if selection.takes(element.tags)]
     if not taken and not (load.kind is Kind.OBJECTS and load.options.tag):
         load.summary.notes.append("no element has the usual tags, so all were taken")
@@ -77,6 +77,17 @@ def read_export(load: Load, elements: Sequence[Element]) -> Source:
         first = next(element.id for element in elements if not selection.takes(element.tags))
         load.summary.skip("other tags", len(elements) - len(taken), first)
     return read_selected(load, taken)
+
+
+def _without_repeats(load: Load, elements: Sequence[Element]) -> list[Element]:
+    """Overpass lists a node again, without its tags, if a way in the answer uses it."""
+    fullest: dict[str, Element] = {}
+    for element in elements:
+        earlier = fullest.setdefault(element.id, element)
+        if earlier is not element:
+            load.summary.skip("the same element again", 1, element.id)
+            fullest[element.id] = max(earlier, element, key=lambda listed: len(listed.tags))
+    return list(fullest.values())
 
 
 def read_selected(load: Load, elements: Iterable[Element]) -> Source:
@@ -88,10 +99,11 @@ def read_selected(load: Load, elements: Iterable[Element]) -> Source:
 
 def _to_source(load: Load, elements: Iterable[Element]) -> Source:
     records, core = Records(), Records()
-    for element_id, tags, wkb in elements:
-        if load.kind is Kind.FEATURES and tags.get("access") == "private":
+    for element_id, raw_tags, wkb in elements:
+        if load.kind is Kind.FEATURES and raw_tags.get("access") == "private":
             load.summary.skip("access=private", 1, element_id)
             continue
+        tags = {key: value.strip() for key, value in raw_tags.items() if value.strip()}
         row = {"id": element_id, "name": tags.get("name"), GEOMETRY: wkb}
         if load.kind is Kind.FEATURES:
             names = {value: None for key, value in tags.items() if _NAME_KEY.fullmatch(key)}

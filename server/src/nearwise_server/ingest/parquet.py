@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 
-# In the metadata of an exported planar collection.
-PLANAR_KEY = b"nearwise.planar"
+# In an export's metadata: "planar" or "geographic".
+EXPORT_KEY = b"nearwise"
 
 
 def read_parquet(load: Load) -> Source:
@@ -24,7 +24,9 @@ def read_parquet(load: Load) -> Source:
             crs = crs if isinstance(crs, str) else json.dumps(crs)
             if declared.get("encoding") == "WKB":
                 table = table.rename_columns({name: GEOMETRY})
-    return replace(Source.in_order(flatten(table), "row", crs), planar=PLANAR_KEY in metadata)
+    source = Source.in_order(flatten(table), "row", crs)
+    planar = metadata.get(EXPORT_KEY) == b"planar"
+    return replace(source, exported=EXPORT_KEY in metadata, planar=planar)
 
 
 def flatten(table: pa.Table) -> pa.Table:

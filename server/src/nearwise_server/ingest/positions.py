@@ -50,8 +50,10 @@ def read_positions(load: Load, source: Source, layout: Layout, marks: str) -> Po
         found.x, found.y = (_coordinates(name, column, mark, found) for name, column in columns)
         if project:
             found.x, found.y = project(found.x, found.y)
-    if layout.geometry:
-        _add_geometry(table[layout.geometry], project, found)
+    if layout.geometry and source.exported and not project:
+        found.shape = table[layout.geometry]
+    elif layout.geometry:
+        _add_geometry(table[layout.geometry], project, planar, found)
     if not planar:
         _check_plausible(found, load)
         if not crs and layout.x and named("x", [layout.x]):
@@ -94,17 +96,19 @@ def _coordinates(name: str, column: pa.ChunkedArray, mark: str | None, found: Po
     return np.asarray(numbers)
 
 
-def _add_geometry(column: pa.ChunkedArray, project: Projection | None, found: Positions) -> None:
+def _add_geometry(
+    column: pa.ChunkedArray, project: Projection | None, planar: bool, found: Positions
+) -> None:
     """A row's geometry wins over its coordinates, unless they lie on it."""
     if points := shapes.as_points(column):
         x, y = project(*points) if project else points
     else:
-        x, y = _add_shapes(column, project, found)
+        x, y = _add_shapes(column, project, planar, found)
     found.x, found.y = np.where(np.isnan(x), found.x, x), np.where(np.isnan(x), found.y, y)
 
 
 def _add_shapes(
-    column: pa.ChunkedArray, project: Projection | None, found: Positions
+    column: pa.ChunkedArray, project: Projection | None, planar: bool, found: Positions
 ) -> tuple[Floats, Floats]:
     shapely = geo_library("shapely")
     if column.type == pa.large_string():
@@ -117,7 +121,7 @@ def _add_shapes(
         unparsed = shapely.is_missing(geometries)
         if project:
             geometries = shapely.transform(geometries, project, interleaved=False)
-        wkb, x, y = shapes.locate(geometries)
+        wkb, x, y = shapes.locate(geometries, planar)
         given = found.x[start : start + len(batch)], found.y[start : start + len(batch)]
         if not np.isnan(given[0]).all():
             x, y = np.where(shapely.intersects_xy(geometries, *given), given, (x, y))
@@ -161,7 +165,7 @@ def _projection(load: Load, crs: str) -> Projection | None:
 def _check_plausible(found: Positions, load: Load) -> None:
     """A mistake in the whole file is no bad row, so --skip-bad-rows does not pass it."""
     x, y = np.abs(found.x), np.abs(found.y)
-    located = np.count_nonzero(~np.isnan(x + y))
+    located = int(np.count_nonzero(~np.isnan(x + y)))
     if np.count_nonzero((x > 360) | (y > 360)) * 2 > located > 0:
         first = np.argmax((x > 360) | (y > 360))
         raise UserError(
@@ -169,7 +173,8 @@ def _check_plausible(found: Positions, load: Load) -> None:
             " give their CRS, as in --crs EPSG:25833, or use --planar"
         )
     swapped = (y > 90) & (y <= 180) & (x <= 90)
-    if np.count_nonzero(swapped) > max(located / 10, located > 1) and not (x > 90).any():
+    # One such row among others is more likely a slip.
+    if np.count_nonzero(swapped) >= max(located / 10, min(located, 2), 1) and not (x > 90).any():
         raise UserError(
             f"latitude {found.y[np.argmax(swapped)]:.10g} is impossible, so latitude and longitude"
             " look swapped; name the right columns with --lat-column and --lon-column"

@@ -41,7 +41,16 @@ _READERS: dict[str, Callable[[Load], Source]] = {
 }
 _Handler = TypeVar("_Handler")
 # What libraries raise for a file that is missing, cut short or of another format.
-_DAMAGE = (OSError, EOFError, RecursionError, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    OverflowError,
+    RecursionError,
+    ValueError,
+    zlib.error,
+    zipfile.BadZipFile,
+    pa.ArrowException,
+)
 
 
 def read(path: Path, kind: Kind, options: ReadOptions) -> tuple[Rows, LoadSummary]:
@@ -118,10 +127,11 @@ def _decimal_marks(load: Load, source: Source, layout: Layout) -> str:
     """Coordinates nearly always have decimals, so they show how the file writes them."""
     if load.options.decimal:
         return load.options.decimal
-    if layout.y and source.table[layout.y].type == pa.large_string():
-        # Not 1,234, where the comma may mark thousands.
-        comma = r",(\d{1,2}|\d{4,})$|\d{4},\d+$"
-        if pc.any(pc.match_substring_regex(source.table[layout.y][:1000], comma)).as_py():
+    # Not 1,234, where the comma may mark thousands.
+    comma = r",(\d{1,2}|\d{4,})$|\d{4},\d+$"
+    for name in filter(None, (layout.x, layout.y)):
+        sample = source.table[name][:1000]
+        if source.untyped and pc.any(pc.match_substring_regex(sample, comma)).as_py():
             return ",."
     return source.decimal_marks
 
@@ -129,7 +139,8 @@ def _decimal_marks(load: Load, source: Source, layout: Layout) -> str:
 def _attributes(
     load: Load, source: Source, layout: Layout, marks: str | None
 ) -> dict[str, pa.ChunkedArray]:
-    attributes, notes = {}, load.summary.notes
+    attributes: dict[str, pa.ChunkedArray] = {}
+    notes = load.summary.notes
     # Tags are free text, and a remark on each would bury the notes that matter.
     note = (lambda _: None) if source.tagged else notes.append
     used_up = layout.used_up() | {GEOMETRY}
@@ -153,7 +164,8 @@ def _reject(load: Load, source: Source, faults: Iterable[Fault]) -> NDArray[np.b
         fresh = fault.indices[~dropped[fault.indices]]
         if len(fresh):
             cause = f"{fault.field} must be {fault.allowed}"
-            load.reject(source.place(int(fresh[0])), str(fault.error()), cause, len(fresh))
+            advice = "; --id-column none numbers the rows instead" if fault.field == "id" else ""
+            load.reject(source.place(int(fresh[0])), f"{fault.error()}{advice}", cause, len(fresh))
             dropped[fresh] = True
     return dropped
 
@@ -167,7 +179,8 @@ def _describe(load: Load, source: Source, layout: Layout) -> None:
         "name": layout.name or "none",
     }
     if load.kind is Kind.FEATURES:
+        tags = ["OpenStreetMap tags, with aliases"] if source.tagged else layout.tags
         load.summary.columns["text"] = (
-            ", ".join([*layout.text, *layout.tags])
+            ", ".join([*layout.text, *tags])
             or "none, so only names are searched (choose with --text-columns)"
         )

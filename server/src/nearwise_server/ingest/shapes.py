@@ -16,6 +16,8 @@ from nearwise_server.ingest.extras import geo_library
 # An array of shapely geometries, with None where there is none.
 Geometries = NDArray[Any]
 
+# The index cuts longer geographic edges into pieces of this length.
+EDGE_DEGREES = 0.05
 # A parsed geometry is several times the size of its WKB, so columns are parsed in pieces.
 _BATCH_ROWS = 1 << 16
 # Points are most of the data, and are too simple to need shapely.
@@ -23,12 +25,14 @@ _POINT_PREFIX = b"\x01\x01\x00\x00\x00"
 _POINT = np.dtype([("prefix", "V5"), ("x", "<f8"), ("y", "<f8")])
 
 
-def parse_shape(text: str, field: str = "shape") -> tuple[bytes | None, float, float]:
+def parse_shape(
+    text: str, field: str = "shape", planar: bool = False
+) -> tuple[bytes | None, float, float]:
     """WKT or a GeoJSON geometry as WKB (None for a point), then x and y of a point on it."""
     geometries = parse(pa.array([text]))
     if geometries[0] is None or geometries[0].is_empty:
         raise invalid(field, text, "a geometry in WKT or GeoJSON, and not empty")
-    wkb, x, y = locate(geometries)
+    wkb, x, y = locate(geometries, planar)
     return wkb[0].as_py(), float(x[0]), float(y[0])
 
 
@@ -97,10 +101,11 @@ def parse(column: pa.Array | pa.ChunkedArray) -> Geometries:
     return geometries
 
 
-def locate(geometries: Geometries) -> tuple[pa.Array, NDArray[np.float64], NDArray[np.float64]]:
+def locate(
+    geometries: Geometries, planar: bool
+) -> tuple[pa.Array, NDArray[np.float64], NDArray[np.float64]]:
     """WKB of all but single points, and a point on each geometry: NaN where it is empty."""
     shapely = geo_library("shapely")
-    geometries = np.where(shapely.is_empty(geometries), None, geometries)
     coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
     is_shape = np.bincount(owners, minlength=len(geometries)) > 1
     # Any vertex will do for a point. A shape with one that is not finite is refused later.
@@ -108,26 +113,41 @@ def locate(geometries: Geometries) -> tuple[pa.Array, NDArray[np.float64], NDArr
     position[owners] = coordinates
     measurable = is_shape.copy()
     measurable[owners[~np.isfinite(coordinates).all(axis=1)]] = False
+    unwrapped = geometries.copy()
+    jumps = (np.abs(np.diff(coordinates[:, 0])) > 180) & (np.diff(owners) == 0) & (not planar)
+    wraps = np.unique(owners[1:][jumps])
+    unwrapped[wraps] = shapely.transform(geometries[wraps], _east_of_date_line)
     inner, found = shapely.get_coordinates(
-        shapely.point_on_surface(geometries[measurable]), return_index=True
+        shapely.point_on_surface(unwrapped[measurable]), return_index=True
     )
     position[np.flatnonzero(measurable)[found]] = inner
-    wkb = shapely.to_wkb(np.where(is_shape, geometries, None), output_dimension=2)
+    position[wraps, 0] -= 360 * (position[wraps, 0] > 180)
+    wkb = np.full(len(geometries), None, object)
+    wkb[is_shape] = shapely.to_wkb(geometries[is_shape], output_dimension=2)
     return pa.array(wkb, pa.large_binary()), position[:, 0], position[:, 1]
 
 
-def measure(wkb: pa.ChunkedArray) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Each shape's number of vertices, then its x and its y of greatest size (or NaN)."""
+def _east_of_date_line(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Longitudes from 0 to 360, in which a shape across the date line is in one piece."""
+    return np.column_stack([coordinates[:, 0] % 360, coordinates[:, 1]])
+
+
+def measure(wkb: pa.ChunkedArray, planar: bool) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Each shape's vertices once indexed, then its x and its y of greatest size (or NaN)."""
     shapely = geo_library("shapely")
     counts, extremes = [], []
     for batch in batches(wkb):
-        coordinates, owners = shapely.get_coordinates(parse(batch), return_index=True)
+        geometries = parse(batch)
+        coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
         count = np.bincount(owners, minlength=len(batch))
         starts = (np.cumsum(count) - count)[count > 0]
         low = np.minimum.reduceat(coordinates, starts)
         high = np.maximum.reduceat(coordinates, starts)
         extreme = np.zeros((len(batch), 2))
         extreme[count > 0] = np.where(-low > high, low, high)
+        if not planar:
+            on_earth = (count > 0) & (np.abs(extreme) <= 180).all(axis=1)
+            count[on_earth] += (shapely.length(geometries[on_earth]) / EDGE_DEGREES).astype(int)
         counts.append(count)
         extremes.append(extreme)
     return np.concatenate(counts), np.concatenate(extremes).T

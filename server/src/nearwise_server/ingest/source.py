@@ -63,6 +63,8 @@ class Source:
     tagged: bool = False
     crs: str = ""
     planar: bool = False
+    # Written by Nearwise, so each row with a shape already has its position.
+    exported: bool = False
 
     @staticmethod
     def in_order(table: pa.Table, unit: str, crs: str = "") -> "Source":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ from nearwise_server.ingest.column_names import DECLARED_TYPE
 from nearwise_server.rows import ARROW_TYPES, AttributeType
 
 LIST_SEPARATOR = "; "
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 
 # These mean "no value" among numbers. Among text they are text: NA is also Namibia.
 _MISSING = r"(?i)^(|-+|–|—|\?|n/?a|n\.a\.|nan|null|none|\\N|#[a-z/0]+[!?]?)$"

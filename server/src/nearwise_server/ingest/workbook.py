@@ -37,7 +37,7 @@ def _choose_sheet(load: Load, workbook: Any) -> tuple[str, Any]:
     names = workbook.sheet_names
     if load.options.layer:
         names = [choose_layer(names, load.options.layer, "sheet")]
-    sheets = {name: workbook.get_sheet_by_name(name) for name in names}
+    sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     located = []
     for name, sheet in sheets.items():
         top = _as_text(sheet.to_python(nrows=HEADER_SEARCH_ROWS))

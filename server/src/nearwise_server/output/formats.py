@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, TextIO
 
-from nearwise_server.output.escaping import inert_cell, json_text
+from nearwise_server.output.escaping import inert_cell, json_text, printable
 from nearwise_server.output.table import write_table
 
 if TYPE_CHECKING:
@@ -40,9 +40,16 @@ def _write_csv(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None
             waiting.write(json.dumps(record) + "\n")
         waiting.seek(0)
         writer = csv.writer(file)
-        writer.writerow(map(inert_cell, columns or ("rank", "id", "name", "score")))
+        writer.writerow(map(_csv_cell, columns or ("rank", "id", "name", "score")))
         for record in map(json.loads, waiting):
-            writer.writerow(inert_cell(record.get(name)) for name in columns)
+            writer.writerow(_csv_cell(record.get(name)) for name in columns)
+
+
+def _csv_cell(value: object) -> object:
+    """Standard output may be a terminal as well as a spreadsheet's file."""
+    if isinstance(value, str):
+        value = "\n".join(map(printable, value.replace("\r\n", "\n").split("\n")))
+    return inert_cell(value)
 
 
 def _write_geojson(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:

@@ -1,0 +1,191 @@
+"""CSV as people save it."""
+
+import gzip
+
+import pytest
+
+from nearwise_server.ingest.placement import placement_warning
+from nearwise_server.rows import Kind
+
+PLAIN = "id,name,lat,lon,price\n0870,Café,52.5,13.4,7.5\nb,Bar,52.6,13.5,8\n"
+GERMAN = PLAIN.replace(",", ";").replace(".", ",")
+SAVED_AS = {
+    "plain": PLAIN,
+    "decimal commas": GERMAN,
+    "tabs": PLAIN.replace(",", "\t"),
+    "pipes": PLAIN.replace(",", "|"),
+    "BOM and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "blank rows": PLAIN.replace("\n", "\n\n,,,,\n   \n"),
+    "title": "Location report, 2024\n\n" + PLAIN,
+    "metadata": '"Two\nlines"\nLocation,Berlin\n' + PLAIN,
+    "sep line": "sep=;\n" + GERMAN,
+    "padded header": PLAIN.replace("id,name,lat,lon", " ID , Name ,LATITUDE (°), Lng"),
+    "space after separator": PLAIN.replace(",", ", ").replace("Bar", '"Bar"'),
+    "trailing separators": PLAIN.replace("\n", ",\n"),
+    "trailing separator in the header": PLAIN.replace("\n", ",\n", 1),
+    "trailing separator in a row": PLAIN[:-1] + ",\n",
+    "row of units": PLAIN.replace("\n", "\n,,-,-,$\n", 1),
+    "full-width digits": PLAIN.replace("52.5", "５２．５"),
+    "exponent": PLAIN.replace("52.5", "5.25E+01"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
+def test_every_way_of_saving_gives_the_same_rows(load, content):
+    read = load(content)
+    assert (read.id, read.name) == (["0870", "b"], ["Café", "Bar"])
+    assert (read.y, read.x) == ([52.5, 52.6], [13.4, 13.5])
+    assert read.attributes == {"price": [7.5, 8]}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "stop_id,stop_name,stop_lat,stop_lon",
+        "@id,NAME,Breite,Länge",
+        "hotel_id,NOMBRE,LATITUD,LONGITUD",
+        "编号,名称,纬度,经度",
+        "FID,BusinessName,latitude_WGS84,longitude_WGS84",
+        "uuid,Hotel Name,pickupLat,pickupLng",
+        "id,title,Y,X",
+    ],
+)
+def test_usual_names(load, header):
+    read = load(f"{header}\na,Inn,52.5,13.4\n")
+    assert (read.id, read.name, read.y, read.x) == (["a"], ["Inn"], [52.5], [13.4])
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("location", '"52.5, 13.4"'),
+        ("Geo Point", '"(52.5,13.4)"'),
+        ("lon_lat", '"13.4,52.5"'),
+        ("anything", "POINT (13.4 52.5)"),
+        ("geom", "SRID=3857;POINT (1491681.1766 6891041.7239)"),
+        ("geo_shape", '"{""type"": ""Point"", ""coordinates"": [13.4, 52.5]}"'),
+    ],
+)
+def test_position_in_one_column(load, column, value):
+    read = load(f"name,{column}\nInn,{value}\nNowhere,\n")
+    assert (*read.y, *read.x) == pytest.approx((52.5, 13.4))
+    assert read.summary.skipped == {"no position": 1}
+
+
+def test_a_shape_wins_over_a_centre_that_lies_outside_it(load):
+    ring = "POLYGON ((0 0, 3 0, 3 3, 0 3, 0 0), (1 1, 2 1, 2 2, 1 2, 1 1))"
+    read = load(f'lat,lon,wkt\n1.5,1.5,"{ring}"\n0.2,0.3,"{ring}"\n5,6,\n')
+    assert not 1 <= read.x[0] <= 2
+    assert (read.x[1:], read.y[1:]) == ([0.3, 6], [0.2, 5])
+    assert [shape is not None for shape in read.shape] == [True, True, False]
+
+
+def test_a_shape_across_the_date_line_is_placed_there(load):
+    read = load('wkt\n"POLYGON ((179.5 0, -178.5 0, -178.5 1, 179.5 1, 179.5 0))"\n')
+    assert read.x == [-179.5]
+
+
+def test_rows_are_numbered_without_an_id(load):
+    assert load("owner_id,lat,lon\n7,1,2\n7,,\n7,3,4\n").id == ["1", "3"]
+
+
+def test_text_is_the_text_column_or_else_the_categories(load):
+    assert load("lat,lon,text,category\n1,2,cafe,food\n").text == ["cafe"]
+    read = load("lat,lon,category,location_type,Description,city\n1,2,cafe,0,quiet,Bern\n")
+    assert read.text == ["cafe quiet"]
+    assert "text: category, Description" in str(read.summary)
+    assert load("lat,lon,text\n1,2,a\n", kind=Kind.OBJECTS).attributes == {"text": ["a"]}
+
+
+def test_flags_override_the_usual_names(load):
+    flags = {"lat_column": "B", "lon_column": "c", "id_column": "a", "name_column": "none"}
+    read = load("A title\na,b,c,d,name,lat\nk,1,2,tea,n,9\n", **flags, text_columns=["d"])
+    assert (read.id, read.name, read.y, read.x, read.text) == (["k"], [None], [1], [2], ["tea"])
+
+
+def test_rows_without_a_position_are_counted(load):
+    read = load("lat,lon,name\n1,2,a\n,2,b\nNaN,2,c\n#N/A,n/a,d\n")
+    assert read.name == ["a"]
+    assert "skipped 3: no position (first: line 3)" in str(read.summary)
+
+
+@pytest.mark.parametrize("lead_in", ["a,1,2,x\n\n", 'a,1,2,"two\nlines"\n'])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("b,1,2", "number of cells is 3"),
+        ("b,1,2,x,y", "number of cells is 5"),
+        ("a,1,2,x", "repeated"),
+        (",1,2,x", "id is ''"),
+        ("b,91,2,x", "lat is 91.0"),
+        ("b,1,inf,x", "lon is inf"),
+        ("b,about 1,2,x", "lat is 'about 1'"),
+        ('b,1,2,"x" y\nb2,1,2,"z', "quote"),
+    ],
+)
+def test_a_bad_row_stops_the_load_or_is_counted(load, refusal, lead_in, row, cause):
+    content = f"Title\nid,lat,lon,name\n{lead_in}{row}\n"
+    message = refusal(content)
+    assert "places.csv: line 5: " in message
+    assert cause in message
+    read = load(content, skip_bad_rows=True)
+    assert read.id == ["a"]
+    assert read.summary.skipped.total() == len(row.splitlines())
+
+
+def test_stray_quotes_do_not_swallow_rows(refusal):
+    assert "line 2" in refusal('lat,lon,name\n1,2,"Joe\n3,4,b\n5,6,"Bar"\n7,8,d\n')
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("lat,lon\n139.7,35.6\n139.8,35.7\n", "swapped"),
+        ("x,y\n391000,5820000\n", "--crs"),
+        ("from_lat,from_lon,to_lat,to_lon\n1,2,3,4\n", "'from_lat', 'to_lat'"),
+        ("lat,lon,lat\n1,2,3\n", "--lat-column"),
+        ("name;city\nInn;Bern\n", "'name', 'city'"),
+        ("", "empty"),
+        ("lat,lon,name\n1,2,Café\n".encode("cp1252"), "--encoding"),
+        ("lat,lon\n1,2\n".encode("utf-16"), "--encoding"),
+        (("lat,lon,name\n" + "1,2,a\n" * 5000 + "1,2,é\n").encode("cp1252"), "--encoding"),
+    ],
+    ids=range(9),
+)
+def test_a_mistake_in_the_whole_file_is_named(refusal, content, words):
+    assert words in refusal(content, skip_bad_rows=True)
+
+
+def test_bad_options_and_paths_are_named(refusal):
+    assert "No such file" in refusal(file="absent.csv")
+    assert ".geojson" in refusal(PLAIN, file="places.doc")
+    assert "--encoding is 'klingon'" in refusal(PLAIN, encoding="klingon")
+    assert "'price'" in refusal(PLAIN, id_column="key")
+    assert "CRS is 'EPSG:0'" in refusal(PLAIN, crs="EPSG:0")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_encoding_and_gzip(load, encoding):
+    content = gzip.compress(("Title\n" + PLAIN).encode(encoding))
+    assert load(content, file="places.csv.gz", encoding=encoding).name == ["Café", "Bar"]
+
+
+def test_projected_and_planar_positions(load):
+    content = "x;y\n500000,0;0\n;5\n"
+    assert load(content, crs="EPSG:32633").x == [pytest.approx(15)]
+    assert load(content, planar=True).x == [500000]
+
+
+def test_a_header_alone_is_an_empty_collection(load):
+    assert load("id,lat,lon,text\n").id == []
+
+
+def test_swapped_axes_show_against_the_other_file(load):
+    berlin, potsdam, swapped, tokyo = (
+        load(f"lat,lon\n{position}\n").rows
+        for position in ("52.5,13.4", "52.4,13.1", "13.1,52.4", "35.7,139.7")
+    )
+    assert "swapped" in placement_warning(berlin, swapped)
+    assert placement_warning(berlin, potsdam) is None
+    assert placement_warning(berlin, tokyo) is None
