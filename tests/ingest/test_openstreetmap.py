@@ -8,6 +8,7 @@ from nearwise_server import demo
 from nearwise_server.rows import Kind
 
 CORNERS = {10: (0, 0), 11: (4, 0), 12: (4, 4), 13: (0, 4), 14: (1, 1), 15: (3, 1), 16: (2, 3)}
+CORNERS[17] = (3, 3)
 CAFE = {
     "amenity": "cafe",
     "name": "Kahvila",
@@ -24,7 +25,7 @@ NODES = {
     3: {"tourism": "hotel", "stars": "4"},
     4: {"leisure": "pitch", "access": "private"},
     5: {"highway": "crossing"},
-    6: {"highway": "bus_stop"},
+    6: {"highway": "platform;bus_stop"},
     7: {"shop": "no"},
 }
 # Node 99 and way 99 lie outside the extract.
@@ -35,9 +36,11 @@ WAYS = {
     5: ([12, 13, 10], {}),
     6: ([14, 15, 16, 14], {}),
     7: ([99, 98], {"leisure": "park"}),
+    8: ([15, 16, 17, 15], {}),
 }
 RELATIONS = {
-    2: ([4, 5, 6], {"type": "multipolygon", "leisure": "park"}),
+    # Its two holes share an edge.
+    2: ([4, 5, 6, 8], {"type": "multipolygon", "leisure": "park"}),
     3: ([4, 99], {"type": "multipolygon", "leisure": "park"}),
     4: ([6], {"type": "site", "amenity": "university"}),
 }
@@ -86,7 +89,7 @@ def test_features_are_picked_by_tag_and_shaped(load, city):
         "node/6": None,
         "way/2": (16, 16),
         "way/3": (0, 12),
-        "relation/2": (14, 22),
+        "relation/2": (13, 23),
         "relation/3": (0, 8),
         "relation/4": (2, 6),
     }
@@ -100,6 +103,7 @@ def test_words_and_names(load, city):
     words = set(read.text[0].split())
     assert {"cafe", "coffee", "wifi", "vegan", "ramen", "ラーメン"} <= words
     assert not {"wheelchair", "no", "yes", "wlan"} & words
+    assert read.text[read.id.index("node/6")].startswith("bus_stop")
     assert (read.name[0], read.other_names[0]) == ("Kahvila", "Corner House; Bean")
 
 

@@ -1,7 +1,8 @@
 """OpenStreetMap extracts and Overpass JSON: from nodes, ways and relations to shapes."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from nearwise_server.errors import UserError
@@ -138,10 +139,19 @@ def _relation_wkb(ways: Sequence[Outline], nodes: Outline, tags: Mapping[str, st
     parts = [part for way in ways for part in _way_parts(way, may_be_area)]
     if is_area and parts:
         if all(None not in way for way in ways):
-            area = shapely.build_area(shapely.union_all(parts))
+            area = _enclosed_area(ways)
             parts = parts if area.is_empty else [area]
         return _to_wkb(parts)
     return _to_wkb(parts + [shapely.Point(node) for node in nodes if node])
+
+
+def _enclosed_area(ways: Sequence[Outline]) -> Any:
+    """Holes may touch, and an edge that two rings share borders nothing."""
+    shapely = geo_library("shapely")
+    edges = Counter(frozenset(edge) for way in ways for edge in pairwise(way))
+    border = [tuple(edge) for edge, uses in edges.items() if uses % 2 and len(edge) == 2]
+    lines = shapely.line_merge(shapely.MultiLineString(border))
+    return shapely.build_area(shapely.union_all(lines))
 
 
 def _way_parts(outline: Outline, may_be_area: bool) -> list[Any]:

@@ -60,7 +60,7 @@ def is_text_key(key: str) -> bool:
 def tag_words(key: str, value: str) -> str | None:
     """What one tag adds to a feature's text."""
     if key in _STOPS:
-        return value if value in _STOPS[key] else None
+        return " ".join(item for item in value.split(";") if item in _STOPS[key]) or None
     if value in ("yes", "only", "designated", "true"):
         return key.removeprefix("diet:")
     return None if value in ("no", "false") or _FACILITY_KEY.fullmatch(key) else value
