@@ -63,7 +63,7 @@ def test_json_lines_keep_their_types(load, refusal):
 
 def test_geojson(load):
     content = collection(
-        feature(shapely.geometry.mapping(UTM_SQUARE), {"name": "Park"}, id="p"),
+        feature(shapely.geometry.mapping(shapely.force_3d(UTM_SQUARE)), {"name": "Park"}, id="p"),
         feature({"type": "Point", "coordinates": [500_000, 0, 12]}, {"id": "q"}, id=1),
         feature(None, id="r"),
         crs={"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32633"}},
@@ -98,7 +98,8 @@ def test_parquet(load, tmp_path):
         "owner": [2**60 + 1, 5],
         "price": [Decimal("1.50"), None],
         "rating": [float("nan"), 4.5],
-        "sources": [[{"a": 1}], []],
+        "": [["a", None], None],
+        "tags": [[{"a": 1}], []],
     }
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     read = load(file="a.parquet")
@@ -108,8 +109,9 @@ def test_parquet(load, tmp_path):
         "owner": [str(2**60 + 1), "5"],
         "price": [1.5, None],
         "rating": [None, 4.5],
+        "unnamed": ["a; ", None],
     }
-    assert "sources is left out" in str(read.summary)
+    assert "tags is left out" in str(read.summary)
 
 
 @pytest.mark.parametrize("geometry", [UTM_POINT, UTM_SQUARE])

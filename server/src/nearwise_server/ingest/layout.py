@@ -166,15 +166,13 @@ class _Finder:
             return ""
         raise UserError(f"{flag} is {wanted!r}; it must be one of {listed(self._columns)}")
 
-    def _sample(self, name: str) -> list[object]:
-        return list(self._table[name].drop_null().slice(0, _SAMPLE_ROWS).to_pylist())
-
     def _holds(self, name: str, pattern: str | re.Pattern[str]) -> bool:
         if self._table[name].type == pa.large_binary():
             return pattern is _SHAPE and bool(
                 named("geometry", [name]) or hinting("geometry", [name])
             )
-        return any(isinstance(v, str) and re.match(pattern, v) for v in self._sample(name))
+        sample = self._table[name].drop_null()[:_SAMPLE_ROWS].to_pylist()
+        return any(isinstance(value, str) and re.match(pattern, value) for value in sample)
 
     def _only_points(self, name: str) -> bool:
         # As WKT, as GeoJSON, and as WKB in bytes or hexadecimal.
@@ -183,7 +181,8 @@ class _Finder:
 
     def _wordy(self, name: str) -> bool:
         """Holds words, not numbers or references."""
-        if {"id", "ids", "code", "url"} & set(words_of(name)):
+        sample = as_text(self._table[name].drop_null()[:_SAMPLE_ROWS])
+        if sample is None or {"id", "ids", "code", "url"} & set(words_of(name)):
             return False
-        values = [str(value) for value in self._sample(name)]
+        values = sample.drop_null().to_pylist()
         return 2 * sum(bool(re.search(r"[^\W\d_eE]", value)) for value in values) > len(values)

@@ -70,7 +70,7 @@ def read_export(load: Load, elements: Sequence[Element]) -> Source:
     """An Overpass export, whose author has already chosen what is in it."""
     selection, elements = Selection(load), _without_repeats(load, elements)
     taken = [element for element in elements if selection.takes(element.tags)]
-    if not taken and not (load.kind is Kind.OBJECTS and load.options.tag):
+    if elements and not taken and not (load.kind is Kind.OBJECTS and load.options.tag):
         load.summary.notes.append("no element has the usual tags, so all were taken")
         return _to_source(load, elements)
     if len(taken) < len(elements):

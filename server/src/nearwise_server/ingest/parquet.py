@@ -6,7 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nearwise_server.ingest.source import GEOMETRY, Load, Source
+from nearwise_server.errors import UserError
+from nearwise_server.ingest.source import GEOMETRY, UNNAMED, Load, Source
 
 # In an export's metadata: "planar" or "geographic".
 EXPORT_KEY = b"nearwise"
@@ -35,6 +36,8 @@ def flatten(table: pa.Table) -> pa.Table:
         table = table.flatten()
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in columns:
+            raise UserError(f"two columns are called {name!r}; rename one")
         if isinstance(column.type, pa.BaseExtensionType):
             column = column.cast(column.type.storage_type)
         if pa.types.is_dictionary(column.type):
@@ -43,5 +46,5 @@ def flatten(table: pa.Table) -> pa.Table:
             column = column.cast(pa.large_string())
         elif column.type in (pa.binary(), pa.binary_view()):
             column = column.cast(pa.large_binary())
-        columns[name] = column
+        columns[name or UNNAMED] = column
     return pa.table(columns)

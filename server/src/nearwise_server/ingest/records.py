@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise_server.errors import Reason, invalid
+from nearwise_server.ingest.source import UNNAMED
 from nearwise_server.ingest.values import LIST_SEPARATOR
 from nearwise_server.validation import MAX_ATTRIBUTES
 
@@ -29,7 +30,7 @@ class Records:
             if isinstance(value, dict) and not {"type", "coordinates"} <= value.keys():
                 self._add_fields(value, f"{prefix}{key}.")
             else:
-                rows, values = self._columns[prefix + key]
+                rows, values = self._columns[prefix + key or UNNAMED]
                 rows.append(self.count)
                 values.append(value)
 

@@ -17,6 +17,7 @@ from nearwise_server.rows import Kind
 
 # Where readers put a geometry that has no column of its own. No header holds a NUL.
 GEOMETRY = "\0geometry"
+UNNAMED = "unnamed"
 
 
 @dataclass(frozen=True)

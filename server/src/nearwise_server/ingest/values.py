@@ -30,9 +30,15 @@ def as_text(column: Column) -> Column | None:
         column = _cast(column, pa.int64()) or column
     elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         items = _cast(column, pa.large_list(pa.large_string()))
-        separator = pa.scalar(LIST_SEPARATOR, pa.large_string())
-        return None if items is None else pc.binary_join(items, separator)
+        return None if items is None else _joined(items.combine_chunks())
     return _cast(column, pa.large_string())
+
+
+def _joined(lists: pa.LargeListArray) -> Column:
+    # One null item would make the whole list's text null.
+    items = lists.values.fill_null("")
+    filled = pa.LargeListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
+    return pa.chunked_array([pc.binary_join(filled, pa.scalar(LIST_SEPARATOR, items.type))])
 
 
 def to_attribute(
@@ -74,7 +80,7 @@ def _number_pattern(mark: str) -> str:
     """Leading zeros, a plus, 16 digits and forms like 12E3 are codes, not amounts."""
     point, group = re.escape(mark), f"[{_GROUPING[mark]} '\xa0\u202f]"
     whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}({group}\d{{3}}){{1,4}})"
-    return rf"^-?({whole}({point}\d+)?|{point}\d+)([eE][+-]\d\d?)?$"
+    return rf"^-?({whole}({point}\d+)?|{point}\d+)([eE][+-]\d{{1,3}})?$"
 
 
 def _infer(text: Column, marks: str, note: Callable[[str], None]) -> Column | None:
