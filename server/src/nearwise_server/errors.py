@@ -16,6 +16,8 @@ class Reason(StrEnum):
     STORE_UNAVAILABLE = auto()
     STORE_FULL = auto()
     STORE_UNREADABLE = auto()
+    NOT_SERVING = auto()
+    TIMED_OUT = auto()
     OVERLOADED = auto()
     UNAUTHENTICATED = auto()
     PERMISSION_DENIED = auto()
