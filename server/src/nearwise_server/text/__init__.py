@@ -1,0 +1,1 @@
+"""Turns names, texts and keywords into words."""
