@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from typing import NamedTuple
 
 import pyarrow as pa
 
 Value = float | str | bool
+
+
+class Box(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
 
 
 class Kind(StrEnum):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from nearwise_server.rows import Box as Box
 from nearwise_server.rows import Value
 
 
@@ -62,13 +63,6 @@ class Condition(NamedTuple):
     operator: Operator
     # Exactly one, except with IN and NOT_IN.
     values: Sequence[Value]
-
-
-class Box(NamedTuple):
-    west: float
-    south: float
-    east: float
-    north: float
 
 
 class Circle(NamedTuple):

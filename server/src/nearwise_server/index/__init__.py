@@ -1,0 +1,1 @@
+"""Immutable indexes over objects and features, and the snapshots that hold them."""

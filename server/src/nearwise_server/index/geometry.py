@@ -1,0 +1,104 @@
+"""Positions are 3-D points: on the sphere, or at z = 0 when planar.
+
+The straight chord between two points rises with their great-circle distance, so plain boxes give
+safe bounds with no special case for the date line or the poles.
+"""
+
+import math
+
+import numpy as np
+
+from nearwise_server.kernel.compiler import inline
+from nearwise_server.kernel.structs import Floats
+
+EARTH_RADIUS = 6_371_008.8
+
+Point = tuple[float, float, float]
+# Lowest x, y and z, then highest. A point is a box with no size.
+Bounds = tuple[float, float, float, float, float, float]
+
+
+def to_space(x: Floats, y: Floats, planar: bool) -> Floats:
+    """One row of x, y and z for each position."""
+    positions = np.zeros((len(x), 3))
+    if planar:
+        positions[:, 0], positions[:, 1] = x, y
+        return positions
+    lon, lat = np.radians(x), np.radians(y)
+    from_axis = EARTH_RADIUS * np.cos(lat)
+    positions[:, 0] = from_axis * np.cos(lon)
+    positions[:, 1] = from_axis * np.sin(lon)
+    positions[:, 2] = EARTH_RADIUS * np.sin(lat)
+    return positions
+
+
+def places_to_space(x: Floats, y: Floats, planar: bool) -> Floats:
+    """As `to_space`, but two spellings of one place give the very same point, and so tie."""
+    if not planar:
+        x = np.where(np.abs(y) == 90, 0.0, np.where(x == -180, 180.0, x))
+    return to_space(x, y, planar)
+
+
+@inline
+def from_space(point: Point, planar: bool) -> tuple[float, float]:
+    x, y, z = point
+    if planar:
+        return x, y
+    lon = math.degrees(math.atan2(y, x))
+    lat = math.degrees(math.atan2(z, math.sqrt(x * x + y * y)))
+    # Ten decimals, a hundredth of a millimetre, drop the noise of the round trip.
+    return np.rint(lon * 1e10) / 1e10, np.rint(lat * 1e10) / 1e10
+
+
+@inline
+def arc(chord: float, planar: bool) -> float:
+    """The distance that users see. It is never less than the chord."""
+    if planar:
+        return chord
+    sine = chord * (0.5 / EARTH_RADIUS)
+    if sine < 0.01:
+        # The arcsine's series is exact to a double here, and far quicker.
+        square = sine * sine
+        return chord * (1.0 + square * (1 / 6 + square * (3 / 40 + square * (15 / 336))))
+    return 2 * EARTH_RADIUS * math.asin(min(sine, 1.0))
+
+
+@inline
+def point_at(positions: Floats, index: int) -> Point:
+    return positions[3 * index], positions[3 * index + 1], positions[3 * index + 2]
+
+
+@inline
+def bounds_at(positions: Floats, index: int) -> Bounds:
+    x, y, z = point_at(positions, index)
+    return x, y, z, x, y, z
+
+
+@inline
+def inside_out(box: Bounds) -> Bounds:
+    """Swap the corners, so that `chord` measures from the box's farthest point."""
+    return box[3], box[4], box[5], box[0], box[1], box[2]
+
+
+@inline
+def chord(place: Bounds, box: Bounds) -> float:
+    """The least chord between two boxes.
+
+    With `place` inside out: the least, over points of `box`, of the longest chord into `place`.
+    Every step rounds monotonically, so a box never measures farther than a point within it.
+    """
+    x = _separation(place[0], place[3], box[0], box[3])
+    y = _separation(place[1], place[4], box[1], box[4])
+    z = _separation(place[2], place[5], box[2], box[5])
+    return math.sqrt(x * x + y * y + z * z)
+
+
+@inline
+def _separation(low: float, high: float, box_low: float, box_high: float) -> float:
+    return larger(larger(box_low - high, low - box_high), larger(0.5 * (low - high), 0.0))
+
+
+@inline
+def larger(a: float, b: float) -> float:
+    """`max` without its care for NaN, which makes this one instruction."""
+    return a if a > b else b

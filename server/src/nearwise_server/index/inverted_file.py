@@ -1,0 +1,233 @@
+"""The index over one segment of features: for each word, a tree of the features that have it."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise_server.index.bits import no_bits, set_bit
+from nearwise_server.index.forest import (
+    Forest,
+    cell_boxes,
+    cell_minima,
+    item_boxes,
+    plant,
+    single_tree,
+)
+from nearwise_server.index.geometry import Bounds, bounds_at, places_to_space
+from nearwise_server.index.outlines import Outlines, shape_bounds, shape_of
+from nearwise_server.index.strings import Strings, StringTable, build_table, view_strings
+from nearwise_server.index.tracing import trace_outlines
+from nearwise_server.kernel.compiler import bulk_kernel, inline
+from nearwise_server.kernel.structs import (
+    Bytes,
+    Floats,
+    Floats32,
+    Ints,
+    Ints32,
+    Shorts,
+    Struct,
+    as_int,
+)
+from nearwise_server.rows import Rows
+from nearwise_server.text.bulk import Lists, analyse
+
+# An entry of `occurrences` is twice the term frequency, plus IN_TEXT.
+IN_TEXT = 1
+_MOST_OCCURRENCES = 0xFFFE
+# Weights are stored as a number of these steps, rounded up.
+WEIGHT_STEPS = 255
+# A word gets a bitmap if at least one feature in this many has it.
+_BITMAP_SHARE = 256
+
+
+class FeatureWords(Struct):
+    """Each feature's words. Only writes need them."""
+
+    starts: Ints
+    words: Ints32
+    occurrences: Shorts
+
+
+class Postings(Struct):
+    # One tree for each word, over the arrays below. Features rise within a word.
+    forest: Forest
+    features: Ints32
+    occurrences: Shorts
+    # Bounds for the cosine: w / ‖w‖ of this word, and of the feature's heaviest word.
+    weights: Bytes
+    peak_weights: Bytes
+    # For each word: how many features have it in their text, and where its bitmap starts or -1.
+    text_counts: Ints32
+    bitmap_starts: Ints
+    bitmaps: Bytes
+
+
+class InvertedFile(Struct):
+    size: int
+    positions: Floats
+    outlines: Outlines
+    norms: Floats
+    vocabulary: Strings
+    word_table: StringTable
+    postings: Postings
+    # For the cells of the words' trees.
+    boxes: Floats32
+    top_weights: Bytes
+    top_peak_weights: Bytes
+    # For the cells of one tree over all features.
+    all_boxes: Floats32
+    feature_words: FeatureWords
+
+
+class FeaturePart(Struct):
+    """A segment as of one revision."""
+
+    index: InvertedFile
+    has_deleted: bool
+    deleted: Bytes
+    ids: Strings
+    names: Strings
+
+
+@inline
+def term_weight(occurrences: int) -> float:
+    frequency = occurrences >> 1
+    return 1.0 if frequency == 1 else 1.0 + math.log(frequency)
+
+
+@inline
+def feature_bounds(index: InvertedFile, feature: int) -> Bounds:
+    shape = shape_of(index.outlines, feature)
+    return (
+        shape_bounds(index.outlines, shape) if shape >= 0 else bounds_at(index.positions, feature)
+    )
+
+
+def build_inverted_file(rows: Rows) -> InvertedFile:
+    """`rows` must be in Hilbert order."""
+    table = rows.table
+    vocabulary, feature_words, norms = _read_words(table)
+    postings = _invert(feature_words, norms, vocabulary.count)
+    positions = places_to_space(table["x"].to_numpy(), table["y"].to_numpy(), rows.planar)
+    outlines = trace_outlines(table["shape"], rows.planar)
+    boxes = item_boxes(positions, positions, np.float32)
+    if outlines.shape_count:
+        corners = outlines.corners.reshape(-1, 6)
+        boxes[outlines.shapes >= 0] = item_boxes(corners[:, :3], corners[:, 3:], np.float32)
+    return InvertedFile(
+        size=len(rows),
+        positions=positions.reshape(-1),
+        outlines=outlines,
+        norms=norms,
+        vocabulary=vocabulary,
+        word_table=build_table(vocabulary),
+        postings=postings,
+        boxes=cell_boxes(postings.forest, boxes, postings.features),
+        top_weights=_cell_maxima(postings.forest, postings.weights),
+        top_peak_weights=_cell_maxima(postings.forest, postings.peak_weights),
+        all_boxes=cell_boxes(single_tree(len(rows)), boxes),
+        feature_words=feature_words,
+    )
+
+
+def _cell_maxima(forest: Forest, weights: Bytes) -> Bytes:
+    least = cell_minima(forest, np.negative(weights, dtype=np.float32))
+    return np.asarray(np.maximum(-least, 0), np.uint8)
+
+
+def _read_words(table: pa.Table) -> tuple[Strings, FeatureWords, Floats]:
+    columns = [pc.fill_null(table[name], "") for name in ("text", "name", "other_names")]
+    strings = pa.chunked_array(
+        [chunk for column in columns for chunk in column.chunks], pa.large_string()
+    )
+    analysis = analyse(strings.combine_chunks())
+    capacity = np.diff(analysis.words_of_token.starts)[analysis.tokens_of_string.values].sum()
+    found = FeatureWords(
+        starts=np.zeros(len(table) + 1, np.int64),
+        words=np.empty(capacity, np.int32),
+        occurrences=np.empty(capacity, np.uint16),
+    )
+    norms, entries = np.empty(len(table)), np.full(len(analysis.vocabulary), -1)
+    _count_words(analysis.tokens_of_string, analysis.words_of_token, entries, found, norms)
+    total = found.starts[-1]
+    found.set(words=found.words[:total], occurrences=found.occurrences[:total])
+    return view_strings(analysis.vocabulary), found, norms
+
+
+@bulk_kernel
+def _count_words(
+    tokens: Lists, words: Lists, entries: Ints, found: FeatureWords, norms: Floats
+) -> None:
+    """`tokens` lists all texts, then all names, then all other names."""
+    end = 0
+    for feature in range(len(norms)):
+        start = end
+        for string in range(feature, 3 * len(norms), len(norms)):
+            for at in range(tokens.starts[string], tokens.starts[string + 1]):
+                token = tokens.values[at]
+                for word_at in range(words.starts[token], words.starts[token + 1]):
+                    word = words.values[word_at]
+                    if entries[word] < start:
+                        entries[word], found.words[end] = end, word
+                        found.occurrences[end] = IN_TEXT if string == feature else 0
+                        end += 1
+                    if found.occurrences[entries[word]] < _MOST_OCCURRENCES:
+                        found.occurrences[entries[word]] += 2
+        squares = 0.0
+        for entry in range(start, end):
+            squares += term_weight(found.occurrences[entry]) ** 2
+        found.starts[feature + 1], norms[feature] = end, math.sqrt(squares)
+
+
+def _invert(found: FeatureWords, norms: Floats, word_count: int) -> Postings:
+    counts = np.bincount(found.words, minlength=word_count)
+    has_bitmap = counts * _BITMAP_SHARE >= max(len(norms), _BITMAP_SHARE**2)
+    bitmap_size, total = len(no_bits(len(norms))), len(found.words)
+    postings = Postings(
+        forest=plant(np.concatenate([[0], np.cumsum(counts)])),
+        features=np.empty(total, np.int32),
+        occurrences=np.empty(total, np.uint16),
+        weights=np.empty(total, np.uint8),
+        peak_weights=np.empty(total, np.uint8),
+        text_counts=np.zeros(word_count, np.int32),
+        bitmap_starts=np.where(has_bitmap, (np.cumsum(has_bitmap) - 1) * bitmap_size, -1),
+        bitmaps=np.zeros(has_bitmap.sum() * bitmap_size, np.uint8),
+    )
+    _fill_postings(found, norms, postings.forest.starts.copy(), postings)
+    return postings
+
+
+@bulk_kernel
+def _fill_postings(found: FeatureWords, norms: Floats, cursors: Ints, postings: Postings) -> None:
+    for feature in range(len(norms)):
+        most = 2
+        for entry in range(found.starts[feature], found.starts[feature + 1]):
+            most = max(most, as_int(found.occurrences[entry]))
+        for entry in range(found.starts[feature], found.starts[feature + 1]):
+            word, occurrences = found.words[entry], found.occurrences[entry]
+            at = cursors[word]
+            cursors[word] += 1
+            postings.features[at], postings.occurrences[at] = feature, occurrences
+            postings.weights[at] = _in_steps(term_weight(occurrences) / norms[feature])
+            postings.peak_weights[at] = _in_steps(term_weight(most) / norms[feature])
+            postings.text_counts[word] += occurrences & IN_TEXT
+            if postings.bitmap_starts[word] >= 0:
+                set_bit(postings.bitmaps, 8 * postings.bitmap_starts[word] + feature)
+
+
+@inline
+def _in_steps(weight: float) -> int:
+    return min(math.ceil(weight * WEIGHT_STEPS), WEIGHT_STEPS)
+
+
+@inline
+def seek(features: Ints32, start: int, end: int, feature: int) -> int:
+    """The first posting in the range whose feature is not below `feature`, or `end`."""
+    size = end - start
+    while size > 1:
+        half = size >> 1
+        start += half if features[start + half - 1] < feature else 0
+        size -= half
+    return start + 1 if size and features[start] < feature else start

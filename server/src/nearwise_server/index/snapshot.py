@@ -1,0 +1,127 @@
+"""Every collection as of one revision. A write makes a new snapshot, which shares the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.errors import Reason, UserError, invalid, quoted
+from nearwise_server.index.collection import Collection, object_set
+from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
+from nearwise_server.index.segment import Segment
+from nearwise_server.index.strings import to_strings
+from nearwise_server.rows import Kind, Rows
+
+# By segment of features and name of objects.
+GapTable = Mapping[tuple[Segment, str], Gaps]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    revision: int = 0
+    collections: Mapping[str, Collection] = field(default_factory=dict)
+    gaps: GapTable = field(default_factory=dict)
+
+    @staticmethod
+    def build(
+        collections: Mapping[str, Rows],
+        revision: int = 0,
+        read_only: bool = False,
+        progress: Callable[[str], None] | None = None,
+    ) -> Snapshot:
+        built = {}
+        for name, rows in collections.items():
+            if progress:
+                progress(f"indexing {name}")
+            built[name] = Collection.build(name, rows)
+        if progress:
+            progress("measuring gaps")
+        gaps = _complete_gaps(built, {})
+        if read_only:
+            for collection in built.values():
+                collection.parts[0].segment.drop_what_only_writes_need()
+        return Snapshot(revision, built, gaps)
+
+    @property
+    def recent_rows(self) -> int:
+        return sum(collection.recent_rows for collection in self.collections.values())
+
+    def collection(
+        self, name: str, kind: Kind | None = None, field: str = "collection"
+    ) -> Collection:
+        """The collection of that name or, given no name, the only one of its kind."""
+        fitting = {
+            known: collection
+            for known, collection in self.collections.items()
+            if kind is None or collection.kind == kind
+        }
+        if name in fitting:
+            return fitting[name]
+        if not name and len(fitting) == 1:
+            return next(iter(fitting.values()))
+        known = ", ".join(sorted(fitting)[:30]) or "there is none"
+        ambiguous = bool(fitting) and (not name or name in self.collections)
+        reason = Reason.INVALID_FIELD if ambiguous else Reason.COLLECTION_NOT_FOUND
+        what = f"a collection of {kind}" if kind else "a collection"
+        raise invalid(field, name, f"the name of {what} ({known})", reason)
+
+    def check(self, change: Change) -> None:
+        if isinstance(change, Replace):
+            return
+        collection = self.collection(change.collection)
+        if not isinstance(change, Upsert):
+            return
+        rows = change.rows
+        if (rows.kind, rows.planar) != (collection.kind, collection.planar):
+            position = "x and y" if collection.planar else "lat and lon"
+            message = f"{collection.name} holds {collection.kind} with {position}; rows must too"
+            raise UserError(message, field="rows")
+        for name, given in rows.attribute_types.items():
+            held = collection.attribute_types.get(name, given)
+            if given != held:
+                message = (
+                    f"attribute {quoted(name)} is {given}; in {collection.name} it must be {held}"
+                )
+                raise UserError(message, field="rows")
+
+    def apply(self, change: Change, revision: int) -> Snapshot:
+        name, collections, gaps = change.collection, dict(self.collections), self.gaps
+        match change:
+            case Replace():
+                collections[name] = Collection.build(name, change.rows)
+                gaps = {pair: kept for pair, kept in gaps.items() if pair[1] != name}
+            case Drop():
+                del collections[name]
+            case Delete():
+                collections[name] = collections[name].without(to_strings(change.ids))
+            case Upsert():
+                collections[name] = collections[name].with_rows(change.rows)
+                if change.rows.kind == Kind.OBJECTS:
+                    added = object_set(collections[name].parts[-1:])
+                    for (segment, objects), kept in gaps.items():
+                        if objects == name:
+                            lower_gaps(kept, segment.inverted_file, added)
+        return Snapshot(revision, collections, _complete_gaps(collections, gaps))
+
+    def merged(self) -> Snapshot:
+        """The same rows in one segment a collection, with gaps as tight as they can be."""
+        collections = {name: collection.merged() for name, collection in self.collections.items()}
+        tight = {
+            pair: gaps
+            for pair, gaps in self.gaps.items()
+            if not self.collections[pair[1]].recent_rows
+        }
+        return Snapshot(self.revision, collections, _complete_gaps(collections, tight))
+
+
+def _complete_gaps(collections: Mapping[str, Collection], known: GapTable) -> GapTable:
+    return {
+        (part.segment, objects.name): known.get((part.segment, objects.name))
+        or measure_gaps(part.segment.inverted_file, objects.objects)
+        for objects in collections.values()
+        for features in collections.values()
+        if (objects.kind, features.kind) == (Kind.OBJECTS, Kind.FEATURES)
+        and objects.planar == features.planar
+        for part in features.parts
+    }
