@@ -1,0 +1,27 @@
+"""Compiles the kernels, or loads them from the cache, by using each once.
+
+`python -m nearwise_server.precompile` does so ahead of time, for instance in an image.
+"""
+
+import pyarrow as pa
+
+from nearwise_server.changes import Upsert
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rows import Box, Kind, Rows
+from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.search.query import Preference, Query
+from nearwise_server.search.search import Search
+
+
+def warm_up() -> None:
+    core = {"id": pa.array(["a"]), "x": [0.0], "y": [0.0], "text": ["word"]}
+    rows = {kind.value: Rows.from_columns(kind, False, core) for kind in Kind}
+    snapshot = Snapshot.build(rows).apply(Upsert(Kind.OBJECTS, rows[Kind.OBJECTS]), 1)
+    search = Search(snapshot, Query([Preference("word")], bbox=Box(-1, -1, 1, 1)))
+    search.advance()
+    list(HitEncoder(search).encode(1))
+    search.close()
+
+
+if __name__ == "__main__":
+    warm_up()

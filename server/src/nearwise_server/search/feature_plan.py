@@ -1,0 +1,180 @@
+"""The feature-driven plan, GS-NNA, for one Near preference.
+
+One queue holds nodes of the keywords' trees and features under the best that they could give any
+object, and *walks*: a feature with its next nearest object, under the exact sort key of that
+pair. An object's first walk to reach the top is therefore its best, and is final.
+"""
+
+from nearwise_server.index.bits import has_bit, set_bit
+from nearwise_server.index.forest import FANOUT
+from nearwise_server.index.inverted_file import feature_bounds
+from nearwise_server.index.neighbors import FIRST as FIRST_NEIGHBOR
+from nearwise_server.index.neighbors import Neighbor, next_neighbor
+from nearwise_server.index.object_tree import object_bounds
+from nearwise_server.index.outlines import shape_of
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.structs import local_floats
+from nearwise_server.search.match_tree import (
+    CLOSED,
+    COUNT,
+    FIRST,
+    LEVEL,
+    SOURCE,
+    about,
+    children_of,
+    count_expansion,
+    feature_of,
+)
+from nearwise_server.search.object_plan import survives
+from nearwise_server.search.probe import has_smaller_id, shares_id
+from nearwise_server.search.query import Neighborhood
+from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, pop, push
+from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
+from nearwise_server.search.scoring import combined, contribution, needed, wish_log_s
+from nearwise_server.search.selection import is_selected
+from nearwise_server.search.state import State, Wish
+
+
+@helper
+def start_features(state: State) -> None:
+    wish = state.wishes[0]
+    for root in range(wish.root_count):
+        slot = wish.first_root + FANOUT * root
+        _queue(state, (_score(state, wish, slot, 0.0), 0.0, NO_OBJECT, slot))
+
+
+@helper
+def step_features(state: State) -> None:
+    queue, wish = state.scratch.queue, state.wishes[0]
+    if not queue.size or not is_viable(state, queue.entries[0]):
+        state.done = True
+        return
+    entry = entry_at(queue.entries, 0)
+    state.work += 20
+    if entry[2] != NO_OBJECT:
+        _settle(state, wish, entry)
+    elif about(state.scratch, entry[3], LEVEL):
+        _split(state, wish, entry)
+    else:
+        pop(queue, state.objects)
+        count_expansion(state, wish, entry[3])
+        _walk(state, wish, entry[3], FIRST_NEIGHBOR)
+
+
+@inline
+def _split(state: State, wish: Wish, entry: Entry) -> None:
+    scratch, slot = state.scratch, entry[3]
+    was_closed = scratch.links[slot] == CLOSED
+    children = children_of(state, wish, slot)
+    if children < 0:
+        return
+    pop(scratch.queue, state.objects)
+    if was_closed and _score(state, wish, slot, entry[1]) < entry[0]:
+        # Opening lowered the ceiling. Most such nodes never come up again.
+        _queue(state, (_score(state, wish, slot, entry[1]), entry[1], NO_OBJECT, slot))
+        return
+    source, first = wish.sources[about(scratch, slot, SOURCE)], about(scratch, children, FIRST)
+    count, is_leaf = about(scratch, children, COUNT), about(scratch, children, LEVEL) == 0
+    gaps = local_floats()
+    for lane in range(count):
+        if not state.uses_gaps:
+            gaps[lane] = 0.0
+        elif is_leaf:
+            gaps[lane] = source.gaps.of_features[source.part.index.postings.features[first + lane]]
+        else:
+            gaps[lane] = source.gaps.least[first + lane]
+    for lane in range(count):
+        child = children + lane
+        _queue(state, (_score(state, wish, child, gaps[lane]), gaps[lane], NO_OBJECT, child))
+    state.work += 8 * count
+
+
+@inline
+def _settle(state: State, wish: Wish, entry: Entry) -> None:
+    """Send the top walk's object if this is its best walk, and take the walk a step on."""
+    scratch, number, slot = state.scratch, entry[2], entry[3]
+    if wish.exclude_same_id and shares_id(state, wish, slot, number):
+        pass
+    elif not has_bit(scratch.settled, number):
+        is_hit = is_unsent(state, entry) and is_selected(state.selection, state.objects, number)
+        if is_hit and state.wish_count > 1:
+            is_hit = survives(state, object_bounds(state.objects, number), number, True)
+            if state.stalled:
+                return
+        if is_hit:
+            scratch.explanations[send(state, entry)] = _first_of_tied(state, wish, entry)
+            state.objects_scored += 1
+        set_bit(scratch.settled, number)
+    # Moving on after the last hit would be wasted work.
+    if state.remaining:
+        pop(scratch.queue, state.objects)
+        _walk(state, wish, slot, (entry[1], number))
+
+
+@helper
+def _first_of_tied(state: State, wish: Wish, top: Entry) -> int:
+    """Of the walks that tie with the top one, the slot whose feature has the smallest id."""
+    queue, best = state.scratch.queue, top[3]
+    # Equal entries hang together under the top of a heap, so they can be walked in place.
+    at = 0
+    while True:
+        entry = entry_at(queue.entries, at) if at < queue.size else (0.0, 0.0, NO_OBJECT, 0)
+        if entry[:3] == top[:3]:
+            excluded = wish.exclude_same_id and shares_id(state, wish, entry[3], top[2])
+            if not excluded and has_smaller_id(state, wish, entry[3], best):
+                best = entry[3]
+            at = ARITY * at + 1
+            continue
+        while at and at % ARITY == 0:
+            at = (at - 1) // ARITY
+        if not at:
+            return best
+        at += 1
+
+
+@helper
+def _walk(state: State, wish: Wish, slot: int, after: Neighbor) -> None:
+    scratch, objects = state.scratch, state.objects
+    source, feature = feature_of(scratch, wish, slot)
+    outlines = source.part.index.outlines
+    shape, place = shape_of(outlines, feature), feature_bounds(source.part.index, feature)
+    limit = _reach(state, wish, slot)
+    distance, number, visits = next_neighbor(objects, outlines, shape, place, after, limit)
+    work = 60 + visits * (32 if shape < 0 else 1000)
+    state.work += work
+    # The published algorithm expands features by the thousand, and that is not held against it.
+    if state.uses_gaps or after[1] != NO_OBJECT:
+        state.patience -= work
+    if number < 0:
+        return
+    state.nn_expansions += 1
+    log_score = _score(state, wish, slot, distance)
+    _queue(state, (log_score, distance, number, slot))
+    # An object scores at least this, but rules, a resume key or its id may yet turn it away.
+    certain = state.wish_count == 1 and not (state.resumes or wish.exclude_same_id)
+    is_new = state.leader_target > 0 and not has_bit(scratch.counted, number)
+    if certain and is_new and is_selected(state.selection, objects, number):
+        set_bit(scratch.counted, number)
+        count_leader(state, log_score)
+
+
+@inline
+def _reach(state: State, wish: Wish, slot: int) -> float:
+    """How far a feature can lift an object to the threshold."""
+    if wish.neighborhood == Neighborhood.RANGE:
+        return wish.radius
+    ceiling, floor = float(state.scratch.ceilings[slot]), needed(state, state.scratch.logs, 0)
+    return (wish.offset + wish.radius * (ceiling - floor + 1e-12 * abs(ceiling))) * (1 + 1e-9)
+
+
+@inline
+def _score(state: State, wish: Wish, slot: int, distance: float) -> float:
+    logs = state.scratch.logs
+    logs[0] = contribution(wish, wish_log_s(wish, state.scratch.ceilings[slot], distance))
+    return combined(state, logs)
+
+
+@inline
+def _queue(state: State, entry: Entry) -> None:
+    if is_viable(state, entry[0]):
+        push(state.scratch.queue, state.objects, entry)

@@ -1,0 +1,71 @@
+"""A heap in the order of the ranking: higher score, then smaller distance, then smaller id."""
+
+from nearwise_server.index.object_tree import ObjectSet, compare_ids
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.structs import Floats, Struct
+
+# Log score, distance, object and item. An entry with NO_OBJECT comes before any that it ties with.
+Entry = tuple[float, float, int, int]
+NO_OBJECT = -1
+ENTRY_SIZE = 4
+# Four children share two cache lines, and halve the depth.
+ARITY = 4
+
+
+class Queue(Struct):
+    size: int = 0
+    capacity: int
+    entries: Floats
+
+
+@inline
+def entry_at(entries: Floats, index: int) -> Entry:
+    at = ENTRY_SIZE * index
+    return entries[at], entries[at + 1], int(entries[at + 2]), int(entries[at + 3])
+
+
+@inline
+def put_entry(entries: Floats, index: int, entry: Entry) -> None:
+    at = ENTRY_SIZE * index
+    entries[at], entries[at + 1], entries[at + 2], entries[at + 3] = entry
+
+
+@inline
+def _before(objects: ObjectSet, a: Entry, b: Entry) -> bool:
+    if a[0] != b[0]:
+        return a[0] > b[0]
+    if a[1] != b[1]:
+        return a[1] < b[1]
+    if a[2] == NO_OBJECT or b[2] == NO_OBJECT:
+        return a[2] < b[2]
+    return compare_ids(objects, a[2], b[2]) < 0
+
+
+@helper
+def push(queue: Queue, objects: ObjectSet, entry: Entry) -> None:
+    entries, at = queue.entries, queue.size
+    queue.size += 1
+    while at:
+        parent = (at - 1) // ARITY
+        if not _before(objects, entry, entry_at(entries, parent)):
+            break
+        put_entry(entries, at, entry_at(entries, parent))
+        at = parent
+    put_entry(entries, at, entry)
+
+
+@helper
+def pop(queue: Queue, objects: ObjectSet) -> None:
+    queue.size -= 1
+    entries, size, at = queue.entries, queue.size, 0
+    entry = entry_at(entries, size)
+    while ARITY * at + 1 < size:
+        best = ARITY * at + 1
+        for child in range(best + 1, min(best + ARITY, size)):
+            if _before(objects, entry_at(entries, child), entry_at(entries, best)):
+                best = child
+        if not _before(objects, entry_at(entries, best), entry):
+            break
+        put_entry(entries, at, entry_at(entries, best))
+        at = best
+    put_entry(entries, at, entry)

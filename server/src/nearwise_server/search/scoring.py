@@ -1,0 +1,91 @@
+"""Scores, as base-2 logarithms so that far objects do not underflow into ties.
+
+Both plans, and all their bounds, use these functions and no others.
+"""
+
+import math
+
+import numpy as np
+
+from nearwise_server.index.geometry import larger
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.structs import Floats
+from nearwise_server.search.match_tree import LOG_ZERO
+from nearwise_server.search.query import Combine, Neighborhood
+from nearwise_server.search.state import State, Wish
+
+_LN2 = math.log(2)
+# Below this a plain sum loses digits.
+_TINY = 1e-250
+
+
+@inline
+def log_s(
+    neighborhood: int, radius: float, offset: float, log_theta: float, distance: float
+) -> float:
+    """What one feature gives an object at that distance."""
+    if neighborhood == Neighborhood.INFLUENCE:
+        return log_theta - larger(distance - offset, 0.0) * (1 / radius)
+    return log_theta if neighborhood == Neighborhood.NEAREST or distance <= radius else -np.inf
+
+
+@inline
+def wish_log_s(wish: Wish, log_theta: float, distance: float) -> float:
+    return log_s(wish.neighborhood, wish.radius, wish.offset, log_theta, distance)
+
+
+@inline
+def contribution(wish: Wish, log_score: float) -> float:
+    if not wish.away:
+        return log_score if log_score > LOG_ZERO else -np.inf
+    if log_score < -1:
+        return math.log1p(-np.exp2(log_score)) / _LN2
+    return math.log2(-math.expm1(log_score * _LN2)) if log_score < 0 else -np.inf
+
+
+@helper
+def combined(state: State, logs: Floats) -> float:
+    """The score from each preference's contribution."""
+    total = np.inf if state.combine == Combine.MIN else 0.0
+    for index in range(state.preference_count):
+        if state.combine == Combine.PRODUCT:
+            total += state.wishes[index].weight * logs[index]
+        elif state.combine == Combine.SUM:
+            total += state.wishes[index].weight * np.exp2(logs[index])
+        else:
+            total = min(total, logs[index])
+    if state.combine != Combine.SUM:
+        return total
+    return math.log2(total) if total > _TINY else _tiny_sum(state, logs)
+
+
+@inline
+def _tiny_sum(state: State, logs: Floats) -> float:
+    highest, total = -np.inf, 0.0
+    for index in range(state.preference_count):
+        highest = max(highest, logs[index])
+    if highest == -np.inf:
+        return highest
+    for index in range(state.preference_count):
+        total += state.wishes[index].weight * np.exp2(logs[index] - highest)
+    return highest + math.log2(total)
+
+
+@helper
+def needed(state: State, logs: Floats, which: int) -> float:
+    """A contribution below which one preference cannot reach the threshold, given the others'."""
+    threshold = state.threshold
+    if threshold == -np.inf or state.combine == Combine.MIN:
+        return threshold
+    others, size = 0.0, abs(threshold)
+    for index in range(state.preference_count):
+        if index != which:
+            part = logs[index] if state.combine == Combine.PRODUCT else np.exp2(logs[index])
+            others += state.wishes[index].weight * part
+            size += abs(state.wishes[index].weight * part)
+    # The margins cover rounding, since these sums are not ordered as in `combined`.
+    weight = state.wishes[which].weight
+    if state.combine == Combine.PRODUCT:
+        return (threshold - others - 1e-12 * size) / weight - 1e-300
+    missing = np.exp2(threshold) * (1 - 1e-9) - others
+    return math.log2(missing / weight) - 1e-9 if missing > _TINY else -np.inf

@@ -1,0 +1,139 @@
+"""Which objects a query ranks: those that are live, in its region and pass its conditions."""
+
+import numpy as np
+
+from nearwise_server.index.bits import has_bit
+from nearwise_server.index.collection import Collection
+from nearwise_server.index.forest import SHIFT, box_at, cell_of
+from nearwise_server.index.geometry import (
+    Bounds,
+    arc,
+    bounds_at,
+    chord,
+    inside_out,
+    places_to_space,
+)
+from nearwise_server.index.object_tree import ObjectPart, ObjectSet, node_bounds, part_index
+from nearwise_server.index.strings import to_strings
+from nearwise_server.kernel.compiler import helper, inline, kernel
+from nearwise_server.kernel.structs import Floats, Ints, Struct
+from nearwise_server.search.conditions import Filter, build_filter, check_conditions, passes
+from nearwise_server.search.limits import check_bbox, check_circle
+from nearwise_server.search.query import Query
+
+OUTSIDE, PARTLY_INSIDE, INSIDE = 0, 1, 2
+_SAMPLE_SIZE = 128
+
+
+class Selection(Struct):
+    # One for each part, or none at all.
+    has_filters: bool = False
+    filters: list[Filter]
+    has_bbox: bool = False
+    west: float = 0.0
+    south: float = 0.0
+    east: float = 0.0
+    north: float = 0.0
+    # 0 where there is no circle.
+    radius: float = 0.0
+    centre: Floats
+
+
+EVERYTHING = Selection(filters=[], centre=np.zeros(3))
+
+
+def select(query: Query, objects: Collection) -> Selection:
+    if not (query.where or query.bbox or query.circle):
+        return EVERYTHING
+    check_conditions(query.where, objects, "where")
+    selection = Selection(
+        has_filters=bool(query.where),
+        filters=[build_filter(query.where, part.segment) for part in objects.parts],
+        centre=EVERYTHING.centre,
+    )
+    if query.bbox:
+        check_bbox(query.bbox, objects.planar)
+        selection.set(has_bbox=True, **query.bbox._asdict())
+    if query.circle:
+        check_circle(query.circle, objects.planar)
+        x, y, radius = query.circle
+        centre = places_to_space(np.array([x]), np.array([y]), objects.planar)
+        selection.set(radius=radius, centre=centre.reshape(-1))
+    return selection
+
+
+def candidates(query: Query, objects: Collection) -> Ints:
+    """The numbers of the objects that the query lists by id."""
+    wanted = to_strings(query.ids or ())
+    found = [part.find(wanted) for part in objects.parts]
+    numbers = [
+        rows[rows >= 0] + view.first
+        for rows, view in zip(found, objects.objects.parts, strict=True)
+    ]
+    return np.unique(np.concatenate(numbers))
+
+
+@helper
+def is_selected(selection: Selection, objects: ObjectSet, number: int) -> bool:
+    which = part_index(objects, number)
+    row = number - objects.parts[which].first
+    return has_any_row(selection, objects, which, 0, row) and (
+        overlap(selection, objects, objects.parts[which], 0, row) == INSIDE
+    )
+
+
+@inline
+def has_any_row(
+    selection: Selection, objects: ObjectSet, which: int, level: int, index: int
+) -> bool:
+    """Whether a live object under the node passes the conditions."""
+    part = objects.parts[which]
+    for row in range(index << (SHIFT * level), min((index + 1) << (SHIFT * level), part.tree.size)):
+        if selection.has_filters and not passes(selection.filters[which], row):
+            continue
+        if not has_bit(part.deleted, row):
+            return True
+    return False
+
+
+@inline
+def overlap(
+    selection: Selection, objects: ObjectSet, part: ObjectPart, level: int, index: int
+) -> int:
+    """How a node lies to the region. Edges belong to the region."""
+    result = INSIDE
+    if selection.has_bbox:
+        if level == 0:
+            box = part.x[index], part.y[index], 0.0, part.x[index], part.y[index], 0.0
+        else:
+            box = box_at(part.tree.map_boxes, cell_of(part.tree.size, level, index))
+        result = _bbox_overlap(selection, box)
+    if selection.radius and result != OUTSIDE:
+        box, centre = node_bounds(part.tree, level, index), bounds_at(selection.centre, 0)
+        if arc(chord(box, centre), objects.planar) > selection.radius:
+            return OUTSIDE
+        if arc(chord(inside_out(box), centre), objects.planar) > selection.radius:
+            return PARTLY_INSIDE
+    return result
+
+
+@inline
+def _bbox_overlap(selection: Selection, box: Bounds) -> int:
+    west, east = selection.west, selection.east
+    if west <= east:
+        meets, within = box[3] >= west and box[0] <= east, box[0] >= west and box[3] <= east
+    else:
+        meets, within = box[3] >= west or box[0] <= east, box[0] >= west or box[3] <= east
+    if not meets or box[4] < selection.south or box[1] > selection.north:
+        return OUTSIDE
+    within = within and box[1] >= selection.south and box[4] <= selection.north
+    return INSIDE if within else PARTLY_INSIDE
+
+
+@kernel
+def selected_share(selection: Selection, objects: ObjectSet) -> float:
+    """An estimate, from a sample spread over the map."""
+    samples, selected = min(_SAMPLE_SIZE, objects.size), 0
+    for sample in range(samples):
+        selected += is_selected(selection, objects, sample * objects.size // samples)
+    return selected / max(samples, 1)

@@ -1,0 +1,76 @@
+"""Builds snapshots from the oracle's rows, runs searches, and compares the two."""
+
+from collections import namedtuple
+from itertools import pairwise
+
+import pyarrow as pa
+from pytest import approx
+
+from nearwise.v1 import ranking_pb2
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rows import Kind, Rows
+from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.search.search import Search
+
+Result = namedtuple("Result", "hits keys stats")
+TYPES = {float: pa.float64(), str: pa.large_string(), bool: pa.bool_()}
+
+
+def to_rows(kind, rows, planar=False, attribute_types=None):
+    core = {name: [row.get(name) for row in rows] for name in ("id", "name", "x", "y", "text")}
+    core["shape"] = [row["shape"].wkb if row.get("shape") else None for row in rows]
+    attributes = {
+        name: pa.array([row.get("attributes", {}).get(name) for row in rows], TYPES[held])
+        for name, held in (attribute_types or {}).items()
+    }
+    return Rows.from_columns(kind, planar, core, attributes)
+
+
+def snapshot_of(objects, features, planar=False, attribute_types=None):
+    return Snapshot.build(
+        {
+            "objects": to_rows(Kind.OBJECTS, objects, planar, attribute_types),
+            "features": to_rows(Kind.FEATURES, features, planar, attribute_types),
+        }
+    )
+
+
+def run(snapshot, query, **options):
+    search = Search(snapshot, query, **options)
+    encoder, hits, keys = HitEncoder(search), [], []
+    field = ranking_pb2.SearchResponse.HITS_FIELD_NUMBER
+    while not search.done:
+        keys += map(search.sort_key, range(search.advance()))
+        for piece, _ in encoder.encode(field):
+            hits += ranking_pb2.SearchResponse.FromString(piece).hits
+    search.close()
+    return Result(hits, keys, search.stats())
+
+
+def order(key):
+    return -key.log_score, key.distance, key.id.encode()
+
+
+def assert_ordered(keys):
+    assert all(order(a) < order(b) for a, b in pairwise(keys))
+
+
+def assert_agrees(result, ranking):
+    """A whole ranking against the oracle's, whose rounding may swap hits that all but tie."""
+    expected = {hit.id: hit for hit in ranking}
+    assert sorted(hit.id for hit in result.hits) == sorted(expected)
+    assert_ordered(result.keys)
+    for rank, (hit, key) in enumerate(zip(result.hits, result.keys, strict=True), 1):
+        truth = expected[hit.id]
+        assert (hit.rank, hit.id) == (rank, key.id)
+        assert key.log_score == approx(truth.log_score, rel=1e-9, abs=1e-6)
+        assert hit.score == approx(2**key.log_score, rel=1e-12, abs=0)
+        assert key.distance == approx(truth.distance, rel=1e-9, abs=1e-6)
+        for match, explanation in zip(hit.matches, truth.matches, strict=True):
+            if explanation is None:
+                assert not match.HasField("feature_id")
+                continue
+            assert match.feature_id == explanation.feature_id
+            assert match.distance == approx(explanation.distance, rel=1e-9, abs=1e-6)
+            assert match.relevance == approx(explanation.relevance, rel=1e-9)
+            assert match.score == approx(2**explanation.log_s, rel=1e-6, abs=1e-300)
