@@ -1,0 +1,1 @@
+"""Run `python -m benchmarks --help`. docs/performance.md has the method and the figures."""
