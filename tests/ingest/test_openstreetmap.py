@@ -152,9 +152,9 @@ def test_built_in_aliases_are_only_for_tags(load):
 def test_users_aliases_apply_to_any_file_once(load, refusal, tmp_path):
     aliases = tmp_path / "aliases.txt"
     aliases.write_text("pub -> ale\nbeer hall <-> pub  # both ways\nnet=yes -> wifi\n")
-    content = "lat,lon,text,net\n1,2,Beer Hall,yes\n1,2,hall,no\n1,2,,yes\n"
+    content = "lat,lon,text,net\n1,2,Beer Halls,yes\n1,2,hall,no\n1,2,,yes\n"
     texts = load(content, aliases=str(aliases)).text
-    assert texts == ["Beer Hall wifi pub ale", "hall", "wifi"]
+    assert texts == ["Beer Halls wifi pub ale", "hall", "wifi"]
     assert load(f"lat,lon,text,net\n1,2,{texts[0]},yes\n", aliases=str(aliases)).text == texts[:1]
     aliases.write_text("pub, bar\n")
     assert "line 1" in refusal(content, aliases=str(aliases))

@@ -4,14 +4,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from nearwise_server.errors import UserError, quoted
+from nearwise_server.text.analyzer import feature_words
 
 _BUILT_IN = Path(__file__).with_name("aliases.txt")
 
 
 def _words(text: str) -> frozenset[str]:
-    import re
-
-    return frozenset(re.findall(r"[^\W_]+", text.casefold()))
+    return frozenset(feature_words(text))
 
 
 class Aliases:
