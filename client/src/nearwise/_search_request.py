@@ -97,7 +97,7 @@ def _set_preference(
         raise check.wrong_type(path, preference, "keywords, a Near or an Away")
     message.away = isinstance(preference, Away)
     for name, value in vars(preference).items():
-        if value is None:
+        if value is None and name != "keywords":
             continue
         if name == "where":
             _add_conditions(message, f"{path}.where", value)

@@ -67,7 +67,10 @@ class Connection:
         self._timeout = None if timeout is None else _seconds("timeout", timeout)
         self._reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
         self._metadata = None if token is None else _authorization(token, address, tls)
-        self._options = _CHANNEL_OPTIONS | dict(channel_options or {})
+        self._options = dict(_CHANNEL_OPTIONS)
+        if address.startswith("dns:"):
+            self._options["grpc.lb_policy_name"] = "round_robin"
+        self._options.update(channel_options or {})
         tls = Tls() if tls is True else tls
         self._credentials = _credentials(tls) if tls else None
         if tls and tls.server_name:
@@ -118,7 +121,7 @@ def _authorization(token: object, address: str, tls: object) -> tuple[tuple[str,
 
 
 def _is_local(address: str) -> bool:
-    host = address.rpartition(":")[0].strip("[]")
+    host = address.removeprefix("dns:///").rpartition(":")[0].strip("[]")
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -1,0 +1,42 @@
+"""Messages for people. They go to standard error, which leaves standard output to results."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from nearwise_server.output.escaping import printable
+
+_FIRST_NOTICE = 1.0
+_BETWEEN_NOTICES = 10.0
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(first_step: str = "") -> Iterator[Callable[[str], None]]:
+    """Gives a function that names the current step. Only steps that take a while are shown."""
+    step = (first_step, time.monotonic())
+    ended = threading.Event()
+
+    def begin(name: str) -> None:
+        nonlocal step
+        step = (name, time.monotonic())
+
+    def show() -> None:
+        shown, due = None, 0.0
+        while not ended.wait(_FIRST_NOTICE / 4):
+            name, began = current = step
+            elapsed = time.monotonic() - began
+            if name and elapsed >= (due if current is shown else _FIRST_NOTICE):
+                say(f"{name} ... {elapsed:.0f} s" if current is shown else f"{name} ...")
+                shown, due = current, elapsed + _BETWEEN_NOTICES
+
+    threading.Thread(target=show, daemon=True).start()
+    try:
+        yield begin
+    finally:
+        ended.set()

@@ -1,0 +1,116 @@
+"""The data files named on a command line, and how each is to be read."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from nearwise_server.cli.console import progress, say
+from nearwise_server.cli.parsing import AddSubject, Flags, Subject, UsageError, comma_list, given
+from nearwise_server.errors import UserError
+from nearwise_server.ingest import read_rows
+from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.rpc.settings import flag
+
+if TYPE_CHECKING:
+    from nearwise_server.rows import Rows
+
+KINDS = ("objects", "features")
+READ_OPTIONS = {option.name: option.type for option in fields(ReadOptions)}
+
+_READ_FLAGS: dict[str, dict[str, Any]] = {
+    "planar": {"help": "positions are x and y in any unit, not latitude and longitude"},
+    "encoding": {"metavar": "NAME", "help": "of the text, such as cp1252 (default: UTF-8)"},
+    "skip_bad_rows": {"help": "skip and count faulty rows instead of stopping at the first"},
+    "id_column": {"metavar": "COLUMN", "help": "'none' numbers the rows"},
+    "name_column": {"metavar": "COLUMN", "help": "the name to show, or 'none'"},
+    "lat_column": {"metavar": "COLUMN", "help": "latitude, or y"},
+    "lon_column": {"metavar": "COLUMN", "help": "longitude, or x"},
+    "geometry_column": {"metavar": "COLUMN", "help": "holds WKT, WKB, GeoJSON or 'lat,lon'"},
+    "text_columns": {"metavar": "A,B", "type": comma_list, "help": "the words of features"},
+    "decimal": {"metavar": "MARK", "help": "'.' or ',' (default: as the numbers show)"},
+    "crs": {"help": "such as EPSG:25833, in place of any that the file declares"},
+    "tag": {
+        "metavar": "KEY[=VALUE]",
+        "action": "append",
+        "help": "the OpenStreetMap elements that are objects; repeats (default: tourism=hotel)",
+    },
+    "aliases": {"metavar": "FILE", "help": "extra words for features' text"},
+    "layer": {"metavar": "NAME", "help": "a GeoPackage's layer, a file in a zip, or a sheet"},
+}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    collection: str
+    kind: str
+    path: str
+    options: ReadOptions
+
+    def read(self) -> Rows:
+        from nearwise_server.rows import Kind
+        from nearwise_server.validation import check_collection_name
+
+        check_collection_name(self.collection)
+        with progress(f"reading {self.path}"):
+            rows, summary = read_rows(self.path, Kind(self.kind), self.options)
+        print(summary, file=sys.stderr, flush=True)
+        return rows
+
+
+def load(files: Sequence[DataFile]) -> dict[str, Rows]:
+    from nearwise_server.ingest.placement import placement_warning
+
+    loaded = {file.collection: _read_one_of_several(file) for file in files}
+    by_kind = ([rows for rows in loaded.values() if rows.kind == kind] for kind in KINDS)
+    for objects, features in product(*by_kind):
+        if warning := placement_warning(objects, features):
+            say(warning)
+    return loaded
+
+
+def _read_one_of_several(file: DataFile) -> Rows:
+    try:
+        return file.read()
+    except UserError as error:
+        for name, kind in READ_OPTIONS.items():
+            if kind is not bool and flag(name) in str(error):
+                hint = f"for this file alone, put --with {flag(name)[2:]}=... after it"
+                raise UserError(f"{error} ({hint})", error.reason, error.field) from error
+        raise
+
+
+def add_file_flags(flags: Flags, or_name: bool) -> None:
+    for kind, what in zip(KINDS, ("what gets ranked", "what surrounds it"), strict=True):
+        help = f"{what}; repeats" + ("; or a collection's NAME" if or_name else "")
+        flags.add_argument(
+            f"--{kind}", action=AddSubject, const=kind, metavar="[NAME=]FILE", help=help
+        )
+
+
+def add_read_flags(flags: Flags) -> None:
+    for name, kind in READ_OPTIONS.items():
+        switch: dict[str, Any] = {"action": "store_true", "default": None} if kind is bool else {}
+        flags.add_argument(flag(name), **switch, **_READ_FLAGS[name])
+
+
+def data_files(named: Sequence[Subject], arguments: argparse.Namespace) -> list[DataFile]:
+    files: dict[str, DataFile] = {}
+    for subject in named:
+        name, equals, path = subject.value.partition("=")
+        # A path may have an equals sign of its own, as in "year=2024/flats.parquet".
+        if not equals or os.sep in name or os.path.exists(subject.value):  # noqa: PTH110
+            name, path = subject.role, subject.value
+        if name in files:
+            raise UsageError(
+                f"two files would both be the collection {name!r}; name them as in"
+                f" --{subject.role} NAME={path}"
+            )
+        options = given(arguments, READ_OPTIONS) | subject.options(add_read_flags)
+        files[name] = DataFile(name, subject.role, path, ReadOptions(**options))
+    return list(files.values())

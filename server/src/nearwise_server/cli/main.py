@@ -1,0 +1,61 @@
+"""The entry point. Every failure ends as one line on standard error and an exit status."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from nearwise_server.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # gRPC would log what the error message already says.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Files and pipes get UTF-8 whatever the locale; a terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    # Imported here so that Ctrl-C during the imports is caught too.
+    from nearwise import NearwiseError
+    from nearwise_server.cli.commands import command_parser
+    from nearwise_server.cli.console import say
+    from nearwise_server.cli.parsing import UsageError
+
+    try:
+        arguments = command_parser().parse_args(argv)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _drop_output()
+        return 128 + signal.SIGPIPE
+    except (UserError, NearwiseError) as error:
+        say(f"nearwise: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        _drop_output()
+        say(f"nearwise: {error.filename or 'input or output failed'}: {error.strerror or error}")
+        return 1
+    except MemoryError:
+        say("nearwise: out of memory")
+        return 1
+    except Exception as error:
+        if os.environ.get("NEARWISE_DEBUG"):
+            raise
+        say(f"nearwise: internal error: {error!r}; NEARWISE_DEBUG=1 shows where")
+        return 1
+    return 0
+
+
+def _drop_output() -> None:
+    """Where standard output cannot be written, keep Python from trying again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,160 @@
+"""The commands that print rankings: `query`, `demo` and `watch`."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from nearwise import Client, Hit, SearchStream, Update
+from nearwise.results import Ranking
+from nearwise_server import demo as demo_data
+from nearwise_server.cli import connecting, files, search_flags
+from nearwise_server.cli.console import say
+from nearwise_server.cli.parsing import (
+    AddSubject,
+    Flags,
+    Parser,
+    Subject,
+    UsageError,
+    add_with,
+)
+from nearwise_server.errors import invalid
+from nearwise_server.ingest import read_rows
+from nearwise_server.output import FORMATS, printable, write_hits, write_map
+from nearwise_server.output.escaping import json_text
+
+_DEMO_KEYWORDS = "coffee wifi"
+_WITH = "options for the keywords before it alone: --near subway --with radius=400 required"
+
+
+def query_flags(parser: Parser) -> None:
+    add_with(parser, _WITH + "; or for the file before it: --objects a.csv --with encoding=cp1252")
+    search_flags.add_search_flags(parser)
+    search_flags.add_paging_flags(_add_output_flags(parser))
+    connecting.add_server_flags(parser)
+    connecting.add_local_flags(parser)
+
+
+def demo_flags(parser: Parser) -> None:
+    add_with(parser, _WITH)
+    search_flags.add_search_flags(parser)
+    _add_output_flags(parser)
+    parser.set_defaults(timeout=None)
+
+
+def watch_flags(parser: Parser) -> None:
+    add_with(parser, _WITH)
+    search_flags.add_search_flags(parser)
+    for kind in files.KINDS:
+        parser.add_argument(
+            f"--{kind}", action=AddSubject, const=kind, metavar="NAME", help="the collection"
+        )
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=("table", "jsonl"), default="table", help="jsonl: an update a line")
+    add("--updates", type=int, metavar="N", help="stop after this many, the first included")
+    connecting.add_server_flags(parser)
+
+
+def _add_output_flags(parser: Parser) -> Flags:
+    group = parser.add_argument_group("output")
+    group.add_argument("--format", choices=FORMATS, default="table", help="default: table")
+    group.add_argument("--map", type=Path, metavar="FILE.html", help="also draw the hits on a map")
+    group.add_argument(
+        "--stats", action="store_true", help="report the work done, revision and resume token"
+    )
+    return group
+
+
+def query(arguments: argparse.Namespace) -> None:
+    _check_before_loading(arguments)
+    if len({file.role for file in connecting.named_files(arguments)}) == 1:
+        raise UsageError("give both --objects FILE and --features FILE, or neither and --server")
+    with connecting.connect(arguments) as client:
+        _print_ranking(client, arguments)
+
+
+def demo(arguments: argparse.Namespace) -> None:
+    from nearwise_server.rows import Kind
+
+    if not arguments.subjects:
+        arguments.subjects = [Subject("near", _DEMO_KEYWORDS)]
+    _check_before_loading(arguments)
+    hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
+    places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
+    say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
+    with connecting.private_client({"hotels": hotels, "places": places}) as client:
+        stats = _print_ranking(client, arguments).stats
+    say(
+        f"The server expanded {stats.features_expanded:,} matching places and pruned"
+        f" {stats.features_pruned:,}, in {stats.compute_seconds * 1000:.2f} ms."
+    )
+    say("Try: nearwise demo --near sushi --near park --away nightclub --map hotels.html")
+    say(demo_data.CREDIT)
+
+
+def watch(arguments: argparse.Namespace) -> None:
+    if arguments.updates is not None and arguments.updates < 1:
+        raise invalid("--updates", arguments.updates, "at least 1")
+    if connecting.named_files(arguments):
+        raise UsageError("watch takes collections' names, since plain files never change")
+    with connecting.remote_client(arguments) as client:
+        question = search_flags.question(arguments, client)
+        updates = client.watch(question.preferences, timeout=arguments.timeout, **question.options)
+        for count, update in enumerate(updates, 1):
+            if count == 1:
+                _report_unknown(update)
+            _print_update(update, arguments.format, question.labels, first=count == 1)
+            if count == arguments.updates:
+                break
+
+
+def _check_before_loading(arguments: argparse.Namespace) -> None:
+    search_flags.written_preferences(arguments)
+    page = arguments.map
+    # The extension also keeps a slip of the hand from overwriting a data file.
+    if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
+        raise invalid("--map", str(page), "a .html file in a folder that exists")
+
+
+def _print_ranking(client: Client, arguments: argparse.Namespace) -> SearchStream:
+    question = search_flags.question(arguments, client)
+    with client.search(
+        question.preferences, timeout=arguments.timeout, **question.options
+    ) as stream:
+        _report_unknown(stream)
+        hits: Iterable[Hit] = list(stream) if arguments.map else stream
+        if not write_hits(hits, arguments.format, sys.stdout, question.labels):
+            say("no more hits" if question.options.get("resume_token") else "no object matches")
+        sys.stdout.flush()
+    if arguments.map:
+        write_map(hits, arguments.map, question.labels)
+        say(f"wrote {arguments.map}")
+    if arguments.stats:
+        facts = asdict(stream.stats) | {"revision": stream.revision}
+        say(" ".join(f"{name}={value}" for name, value in facts.items()))
+        if stream.resume_token:
+            say(f"next page: --resume-token={stream.resume_token}")
+    return stream
+
+
+def _report_unknown(ranking: Ranking) -> None:
+    for keyword in ranking.unknown_keywords:
+        suggestion = ranking.suggestions.get(keyword)
+        say(
+            f"no feature has {keyword!r}"
+            + (f"; did you mean {suggestion!r}?" if suggestion else "")
+        )
+
+
+def _print_update(update: Update, format: str, labels: list[str], first: bool) -> None:
+    changes = {"entered": update.entered, "left": update.left, "moved": update.moved}
+    if format == "jsonl":
+        hits = [hit.to_dict() for hit in update.hits]
+        print(json_text({"revision": update.revision, **changes, "hits": hits}))
+    else:
+        told = [f"; {change} {', '.join(ids)}" for change, ids in changes.items() if ids]
+        print(printable(f"revision {update.revision}" + ("" if first else "".join(told))))
+        write_hits(update.hits, format, sys.stdout, labels)
+        print()
+    sys.stdout.flush()

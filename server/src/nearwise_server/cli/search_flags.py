@@ -1,0 +1,152 @@
+"""A flag for each option of the client's `search`."""
+
+import argparse
+from functools import cache
+from typing import Any, NamedTuple, get_args
+
+from nearwise import Away, Circle, Client, Near, Preference, SearchOptions
+from nearwise import query as api
+from nearwise_server.cli.conditions import WrittenCondition, condition
+from nearwise_server.cli.connecting import chosen_collections
+from nearwise_server.cli.parsing import (
+    AddSubject,
+    Flags,
+    Parser,
+    Subject,
+    UsageError,
+    comma_list,
+    given,
+    number,
+    subjects,
+)
+
+
+class Question(NamedTuple):
+    preferences: list[Preference]
+    options: dict[str, Any]
+
+    @property
+    def labels(self) -> list[str]:
+        return [
+            f"away: {each.keywords}" if isinstance(each, Away) else each.keywords
+            for each in self.preferences
+        ]
+
+
+def add_search_flags(parser: Parser) -> None:
+    parser.add_argument("keywords", nargs="*", action=AddSubject, const="near", help="as --near")
+    group = parser.add_argument_group("preferences (after --with, an option is for one alone)")
+    for role, help in (
+        ("near", "be close to features with these words"),
+        ("away", "be far from them"),
+    ):
+        group.add_argument(
+            f"--{role}", action=AddSubject, const=role, metavar="KEYWORDS", help=f"{help}; repeats"
+        )
+    _add_preference_flags(group)
+
+    add = parser.add_argument_group("ranking").add_argument
+    add("-k", "--k", type=_k, default=10, metavar="N", help="hits, or 'all' (default: 10)")
+    add("--combine", choices=get_args(api.Combine), help="the preferences (default: product)")
+    add("--algorithm", choices=get_args(api.Algorithm), help="all give the same hits")
+    add(
+        "--where",
+        type=condition,
+        action="append",
+        metavar="CONDITION",
+        help="on objects, such as 'price<=60' or 'type in a,b'; repeats; after --with: on features",
+    )
+    add("--bbox", type=_bbox, metavar="WEST,SOUTH,EAST,NORTH", help="rank only objects in it")
+    add("--circle", type=_circle, metavar="lat=N,lon=N,radius=N", help="the same; or x= and y=")
+    add("--ids", type=comma_list, action="extend", metavar="A,B", help="rank only these objects")
+    add("--min-score", type=number, metavar="SCORE", help="leave out hits that score less")
+    add("--attributes", type=comma_list, action="extend", metavar="A,B", help="'' returns none")
+    add("--min-revision", type=int, metavar="N", help="wait for the server to have this write")
+
+
+def add_paging_flags(flags: Flags) -> None:
+    flags.add_argument("--resume-token", metavar="TOKEN", help="go on after a page; see --stats")
+    flags.add_argument(
+        "--allow-newer-revision",
+        action="store_true",
+        help="go on with newer data where the token's revision has expired",
+    )
+
+
+def _add_preference_flags(flags: Flags) -> None:
+    add = flags.add_argument
+    switch: dict[str, Any] = {"action": "store_true", "default": None}
+    add("--radius", type=number, metavar="METRES", help="where influence halves (default: 500)")
+    add("--weight", type=number, metavar="N", help="default: 1")
+    add("--relevance", choices=get_args(api.Relevance), help="default: coverage")
+    add("--match", choices=get_args(api.KeywordMatch), help="default: most; any with --away")
+    add("--neighborhood", choices=get_args(api.Neighborhood), help="default: influence")
+    add("--required", **switch, help="drop objects with no match within radius (--away: with one)")
+    add("--offset", type=number, metavar="METRES", help="anything within it is close enough")
+    add("--quality", metavar="ATTRIBUTE", help="of features, from 0 to 1; multiplies relevance")
+    add("--exclude-same-id", **switch, help="a feature never counts for the object with its id")
+
+
+def _add_own_flags(flags: Flags) -> None:
+    _add_preference_flags(flags)
+    flags.add_argument("--features")
+    flags.add_argument("--where", type=condition, action="append")
+
+
+def written_preferences(arguments: argparse.Namespace) -> list[tuple[Subject, dict[str, Any]]]:
+    """Each preference and its own options. Needs no server, so it can fail before a long load."""
+    written = subjects(arguments, "near", "away")
+    if not written:
+        raise UsageError('give keywords such as "coffee wifi", or --near or --away')
+    return [(each, each.options(_add_own_flags)) for each in written]
+
+
+def question(arguments: argparse.Namespace, client: Client) -> Question:
+    options = given(arguments, SearchOptions.__annotations__) | chosen_collections(arguments)
+    options["k"] = arguments.k
+    collections = cache(lambda: client.collections(timeout=arguments.timeout))
+
+    def resolve(where: list[WrittenCondition], kind: str, name: str | None) -> list[api.Condition]:
+        types = (
+            each.attributes
+            for each in collections()
+            if each.kind == kind and name in (None, each.name)
+        )
+        attribute_types = next(types, {})
+        return [each.resolve(attribute_types) for each in where]
+
+    if "where" in options:
+        options["where"] = resolve(options["where"], "objects", options.get("objects"))
+    preferences = []
+    for written, own in written_preferences(arguments):
+        if "where" in own:
+            features = own.get("features", options.get("features"))
+            own["where"] = resolve(own["where"], "features", features)
+        preferences.append((Near if written.role == "near" else Away)(written.value, **own))
+    return Question(preferences, options)
+
+
+def _k(text: str) -> int | None:
+    if text == "all":
+        return None
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"k is {text!r}; it must be at least 1, or 'all'")
+    return int(text)
+
+
+def _bbox(text: str) -> tuple[float, float, float, float]:
+    try:
+        west, south, east, north = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} must be WEST,SOUTH,EAST,NORTH") from None
+    return west, south, east, north
+
+
+def _circle(text: str) -> Circle:
+    parts = (part.partition("=") for part in text.split(","))
+    try:
+        return Circle(**{name.strip(): float(value) for name, _, value in parts})
+    except (TypeError, ValueError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be like lat=52.5,lon=13.4,radius=800, or have x= and y= if planar"
+        ) from None

@@ -1,0 +1,68 @@
+"""`nearwise serve`. A flag wins over its NEARWISE_* variable."""
+
+import argparse
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from nearwise_server.cli import files
+from nearwise_server.cli.parsing import (
+    Parser,
+    Subject,
+    UsageError,
+    add_with,
+    from_environment,
+    given,
+    number,
+    subjects,
+    variable,
+)
+from nearwise_server.rpc.settings import Settings, flag
+
+
+def flags(parser: Parser) -> None:
+    group = parser.add_argument_group("plain files, served read-only")
+    files.add_file_flags(group, or_name=False)
+    files.add_read_flags(group)
+    add_with(parser, "options for the file before it alone: --objects a.csv --with encoding=cp1252")
+
+    group = parser.add_argument_group("server")
+    parser.epilog = "Each flag can also come from the environment: --max-streams is"
+    parser.epilog += " NEARWISE_MAX_STREAMS."
+    for setting in fields(Settings):
+        help = setting.metadata["help"]
+        if setting.metadata["secret"]:
+            parser.epilog += f" {variable(setting.name)} has no flag: {help}."
+        elif setting.type is bool:
+            group.add_argument(flag(setting.name), action="store_true", default=None, help=help)
+        else:
+            kind: Any = number if setting.type is float else setting.type
+            help += f" (default: {setting.default})" if setting.default else ""
+            group.add_argument(
+                flag(setting.name), type=kind, metavar=setting.metadata["metavar"], help=help
+            )
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    types = {setting.name: setting.type for setting in fields(Settings)}
+    named = subjects(arguments, *files.KINDS)
+    # Data named by a flag wins over data named by the environment, whichever kind each is.
+    if not named and not arguments.store:
+        listed = ((kind, from_environment(kind, list) or ()) for kind in files.KINDS)
+        named = [Subject(kind, value) for kind, values in listed for value in values]
+    elif not arguments.store:
+        arguments.store = ""
+    for name, kind in (types | files.READ_OPTIONS).items():
+        if getattr(arguments, name, None) is None:
+            setattr(arguments, name, from_environment(name, kind))
+
+    settings = Settings(**given(arguments, types))
+    if settings.store and named:
+        raise UsageError("give either --store or files; nearwise import loads a file into a store")
+    if not settings.store and {subject.role for subject in named} != set(files.KINDS):
+        raise UsageError("give --objects FILE and --features FILE, or --store DIR_OR_URL")
+    load = partial(files.load, files.data_files(named, arguments)) if named else None
+
+    from nearwise_server.rpc import server
+
+    server.serve(settings, load)

@@ -1,0 +1,60 @@
+"""`nearwise import` and `nearwise export`. They use the store itself, and need no server."""
+
+import argparse
+
+from nearwise_server.cli import files
+from nearwise_server.cli.console import progress, say
+from nearwise_server.cli.parsing import Parser, UsageError, from_environment, given
+from nearwise_server.ingest import write_rows
+from nearwise_server.ingest.options import ReadOptions
+
+
+def import_flags(parser: Parser) -> None:
+    parser.add_argument("kind", choices=files.KINDS, help="what gets ranked, or what surrounds it")
+    _add_common_flags(parser)
+    parser.add_argument(
+        "--replace", action="store_true", help="replace the collection, if it exists, at a stroke"
+    )
+    files.add_read_flags(parser.add_argument_group("reading the file"))
+
+
+def export_flags(parser: Parser) -> None:
+    _add_common_flags(parser)
+
+
+def _add_common_flags(parser: Parser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the collection")
+    parser.add_argument("file", metavar="FILE", help="its extension gives the format")
+    parser.add_argument(
+        "--store", metavar="DIR_OR_URL", help="a folder or postgresql:// URL (or $NEARWISE_STORE)"
+    )
+
+
+def import_file(arguments: argparse.Namespace) -> None:
+    from nearwise_server.store import open_store
+
+    location = _location(arguments)
+    options = ReadOptions(**given(arguments, files.READ_OPTIONS))
+    # Read first, so that a faulty file leaves no new store behind.
+    rows = files.DataFile(arguments.name, arguments.kind, arguments.file, options).read()
+    with progress("writing to the store"), open_store(location, create=True) as store:
+        revision = store.import_rows(arguments.name, rows, arguments.replace)
+    say(f"imported {len(rows):,} {rows.kind} as {arguments.name!r} at revision {revision}")
+
+
+def export_file(arguments: argparse.Namespace) -> None:
+    from nearwise_server.store import open_store
+
+    with progress("reading the store") as step:
+        with open_store(_location(arguments), create=False) as store:
+            rows = store.read_rows(arguments.name)
+        step(f"writing {arguments.file}")
+        write_rows(rows, arguments.file)
+    say(f"exported {len(rows):,} {rows.kind} to {arguments.file}")
+
+
+def _location(arguments: argparse.Namespace) -> str:
+    location: str | None = arguments.store or from_environment("store")
+    if not location:
+        raise UsageError("give --store DIR_OR_URL")
+    return location
