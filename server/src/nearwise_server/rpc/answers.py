@@ -1,0 +1,51 @@
+"""Gathers the answers of a SearchMany stream into few messages."""
+
+from nearwise.v1.ranking_pb2 import Answer, SearchManyResponse
+from nearwise_server.errors import UserError
+from nearwise_server.rpc.calls import Call
+from nearwise_server.rpc.refusals import status_of
+
+_FULL_BYTES = 256 << 10
+
+
+class Answers:
+    def __init__(self, call: Call):
+        self._call = call
+        self._index = 0
+        self._message = bytearray()
+
+    @property
+    def full(self) -> bool:
+        return len(self._message) > _FULL_BYTES
+
+    async def send(self, response: bytes) -> None:
+        """A search is taking its time: neither its hits nor earlier answers wait for the rest."""
+        if response:
+            self._add(Answer.RESPONSE_FIELD_NUMBER, response)
+        await self.flush()
+
+    def end(self, response: bytes) -> None:
+        self._add(Answer.RESPONSE_FIELD_NUMBER, response)
+        self._index += 1
+
+    def fail(self, error: UserError) -> None:
+        self._add(Answer.ERROR_FIELD_NUMBER, status_of(error).SerializeToString())
+        self._index += 1
+
+    async def flush(self) -> None:
+        if self._message:
+            message, self._message = bytes(self._message), bytearray()
+            await self._call.send(message)
+
+    def _add(self, field_number: int, result: bytes) -> None:
+        answer = Answer(index=self._index).SerializeToString() + _nested(field_number, result)
+        self._message += _nested(SearchManyResponse.ANSWERS_FIELD_NUMBER, answer)
+
+
+def _nested(field_number: int, message: bytes) -> bytes:
+    """An encoded message as a field of another: its tag, its length as a varint, then itself."""
+    prefix, length = [field_number << 3 | 2], len(message)
+    while length > 0x7F:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes((*prefix, length)) + message

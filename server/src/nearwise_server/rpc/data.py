@@ -1,0 +1,137 @@
+"""The calls that list, read and write collections."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import monotonic
+
+from nearwise.v1 import common_pb2, data_pb2
+from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.errors import Reason, UserError, invalid
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rows import Kind, Rows
+from nearwise_server.rpc import limits
+from nearwise_server.rpc.background import Background
+from nearwise_server.rpc.calls import Call
+from nearwise_server.rpc.metrics import ROWS_WRITTEN, WRITE, Metrics
+from nearwise_server.rpc.query_messages import member
+from nearwise_server.rpc.revisions import Revisions
+from nearwise_server.rpc.row_messages import messages_of, rows_of
+from nearwise_server.validation import check_collection_name
+
+_KINDS: dict[int, Kind] = {data_pb2.Kind.Value(f"KIND_{kind.name}"): kind for kind in Kind}
+_GET_BATCH_ROWS = 256
+
+
+class Data:
+    def __init__(
+        self, revisions: Revisions, reads: Background, writes: Background, metrics: Metrics
+    ):
+        self._revisions = revisions
+        self._reads = reads
+        self._writes = writes
+        self._metrics = metrics
+
+    async def list_collections(self, call: Call) -> bytes:
+        request = call.request(data_pb2.ListCollectionsRequest)
+        if not 0 <= request.words <= limits.MAX_WORDS:
+            raise invalid("words", request.words, f"from 0 to {limits.MAX_WORDS:,}")
+        snapshot = await self._revisions.at_least(request.min_revision)
+        return await self._reads.run(partial(_describe, snapshot, request.words))
+
+    async def get(self, call: Call) -> bytes:
+        request = call.request(data_pb2.GetRequest)
+        limits.check_at_most("ids", len(request.ids), limits.MAX_ROWS, "ids")
+        snapshot = await self._revisions.at_least(request.min_revision)
+        job = partial(_get, snapshot, request.collection, request.ids)
+        return await self._reads.run(job, call.request_bytes)
+
+    async def upsert(self, call: Call) -> bytes:
+        request = call.request(data_pb2.UpsertRequest, limits.MAX_WRITE_REQUEST_BYTES)
+        limits.check_at_most("rows", len(request.rows), limits.MAX_ROWS, "rows")
+
+        def change(snapshot: Snapshot) -> Change:
+            collection = snapshot.collection(request.collection)
+            return Upsert(
+                collection.name, rows_of(request.rows, collection.kind, collection.planar)
+            )
+
+        revision = await self._write(call, change, len(request.rows))
+        return data_pb2.UpsertResponse(revision=revision).SerializeToString()
+
+    async def delete(self, call: Call) -> bytes:
+        request = call.request(data_pb2.DeleteRequest, limits.MAX_WRITE_REQUEST_BYTES)
+        limits.check_at_most("ids", len(request.ids), limits.MAX_ROWS, "ids")
+
+        def change(snapshot: Snapshot) -> Change:
+            return Delete(snapshot.collection(request.collection).name, list(request.ids))
+
+        revision = await self._write(call, change, len(request.ids))
+        return data_pb2.DeleteResponse(revision=revision).SerializeToString()
+
+    async def create_collection(self, call: Call) -> bytes:
+        request = call.request(data_pb2.CreateCollectionRequest)
+        check_collection_name(request.name, "name")
+        rows = Rows.empty(member(_KINDS, request.kind, "kind"), request.planar)
+        revision = await self._write(call, lambda _: Replace(request.name, rows))
+        return data_pb2.CreateCollectionResponse(revision=revision).SerializeToString()
+
+    async def drop_collection(self, call: Call) -> bytes:
+        request = call.request(data_pb2.DropCollectionRequest)
+        check_collection_name(request.name, "name")
+        revision = await self._write(call, lambda _: Drop(request.name))
+        return data_pb2.DropCollectionResponse(revision=revision).SerializeToString()
+
+    async def _write(self, call: Call, make: Callable[[Snapshot], Change], rows: int = 0) -> int:
+        await self._revisions.at_least(0)
+        live = self._revisions.live
+        if live is None:
+            message = (
+                "this server was started from plain files and could not keep a write;"
+                " import them into a store and serve that with --store"
+            )
+            raise UserError(message, Reason.READ_ONLY)
+
+        def write() -> int:
+            change = make(live.snapshot)
+            return live.write(change, only_if_new=isinstance(change, Replace))
+
+        revision = await self._writes.run(write, call.request_bytes)
+        self._revisions.acknowledge(revision)
+        self._metrics.observe(WRITE, monotonic() - call.started)
+        self._metrics.add(ROWS_WRITTEN, rows)
+        return revision
+
+
+def _describe(snapshot: Snapshot, words: int) -> bytes:
+    response = data_pb2.ListCollectionsResponse(revision=snapshot.revision)
+    for name, collection in sorted(snapshot.collections.items()):
+        extent = collection.extent()
+        described = response.collections.add(
+            name=name,
+            kind=f"KIND_{collection.kind.name}",
+            planar=collection.planar,
+            size=len(collection),
+            extent=common_pb2.Box(**extent._asdict()) if extent else None,
+            attributes={
+                attribute: data_pb2.AttributeType.Value(f"ATTRIBUTE_TYPE_{attribute_type.name}")
+                for attribute, attribute_type in collection.attribute_types.items()
+            },
+        )
+        if words and collection.kind is Kind.FEATURES:
+            for word, features in collection.common_words(words):
+                described.words.add(word=word, features=features)
+    return response.SerializeToString()
+
+
+def _get(snapshot: Snapshot, name: str, ids: Sequence[str]) -> bytes:
+    collection = snapshot.collection(name)
+    response = bytearray(data_pb2.GetResponse(revision=snapshot.revision).SerializeToString())
+    distinct = list(dict.fromkeys(ids))
+    # In batches, so that an answer too large to send is refused before it is built.
+    for start in range(0, len(distinct), _GET_BATCH_ROWS):
+        rows = messages_of(collection.get(distinct[start : start + _GET_BATCH_ROWS]))
+        response += data_pb2.GetResponse(rows=rows).SerializeToString()
+        limits.check_at_most("the rows asked for", len(response), limits.MAX_GET_BYTES, "bytes")
+    return bytes(response)

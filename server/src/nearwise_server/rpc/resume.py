@@ -1,0 +1,65 @@
+"""Resume tokens: a place in one query's ranking at one revision."""
+
+import math
+import struct
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Final, NamedTuple
+
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from nearwise.v1 import query_pb2
+from nearwise_server.errors import invalid
+from nearwise_server.search.query import SortKey
+
+# Revision, rank, log score and distance. The id follows, and a checksum comes first.
+_LAYOUT = struct.Struct("<QIdd")
+_CHECKSUM_BYTES = 8
+_LEAVE_THE_RANKING_ALONE: Final = (
+    "limit",
+    "algorithm",
+    "attributes",
+    "resume_token",
+    "allow_newer_revision",
+    "min_revision",
+)
+_MAX_RANK = 1 << 31
+
+
+class Place(NamedTuple):
+    revision: int
+    rank: int
+    key: SortKey
+
+
+class Tokens:
+    """Makes and reads one query's tokens.
+
+    The checksum is seeded with a hash of the query and the store, so one test refuses a damaged
+    token and one that belongs elsewhere. It is no signature: a forger can only skip hits.
+    """
+
+    __slots__ = ("_seed",)
+
+    def __init__(self, request: query_pb2.SearchRequest, store_identity: bytes):
+        ranking = query_pb2.SearchRequest()
+        ranking.CopyFrom(request)
+        for field in _LEAVE_THE_RANKING_ALONE:
+            ranking.ClearField(field)
+        self._seed = xxh3_64_intdigest(store_identity + ranking.SerializeToString())
+
+    def write(self, revision: int, rank: int, key: SortKey) -> str:
+        body = _LAYOUT.pack(revision, rank, key.log_score, key.distance) + key.id.encode()
+        return urlsafe_b64encode(xxh3_64_digest(body, self._seed) + body).decode().rstrip("=")
+
+    def read(self, token: str) -> Place:
+        try:
+            decoded = urlsafe_b64decode(token + "==")
+            checksum, body = decoded[:_CHECKSUM_BYTES], decoded[_CHECKSUM_BYTES:]
+            revision, rank, log_score, distance = _LAYOUT.unpack_from(body)
+            key = SortKey(log_score, distance, body[_LAYOUT.size :].decode())
+            possible = rank < _MAX_RANK and not math.isnan(log_score) and distance >= 0
+            if possible and checksum == xxh3_64_digest(body, self._seed):
+                return Place(revision, rank, key)
+        except (ValueError, struct.error):
+            pass
+        raise invalid("resume_token", token, "from an answer to the same query on the same data")

@@ -1,0 +1,105 @@
+"""Which revision a call reads. Lives on the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from ctypes import Array, c_uint64
+from typing import TYPE_CHECKING
+
+from nearwise_server.changes import Change
+from nearwise_server.errors import Reason, UserError
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rpc.background import Background
+from nearwise_server.rpc.history import History
+from nearwise_server.rpc.limits import MIB
+from nearwise_server.rpc.refusals import not_serving, overloaded
+from nearwise_server.rpc.settings import Settings
+
+if TYPE_CHECKING:
+    from nearwise_server.store.live import LiveData
+
+CATCH_UP_SECONDS = 5.0
+
+
+class Revisions:
+    """`acknowledged` holds each worker's last write, and `worker` is this one's place in it."""
+
+    def __init__(
+        self, settings: Settings, reads: Background, acknowledged: Array[c_uint64], worker: int
+    ):
+        self.newest = Snapshot()
+        self.serving = False
+        # None for plain files.
+        self.live: LiveData | None = None
+        self.identity = b""
+        self.history = History(settings.keep_revisions, settings.max_revision_memory * MIB)
+        self._settings = settings
+        self._reads = reads
+        self._acknowledged = memoryview(acknowledged).cast("B").cast("Q")
+        self._worker = worker
+        self._published = asyncio.Event()
+        self._waiting = 0
+
+    def publish(self, snapshot: Snapshot, changes: Sequence[Change] | None) -> None:
+        self.newest = snapshot
+        self.history.add(snapshot, changes)
+        self._published.set()
+        self._published.clear()
+
+    def acknowledge(self, revision: int) -> None:
+        """From now on no worker answers from before this write."""
+        self._acknowledged[self._worker] = max(revision, self._acknowledged[self._worker])
+
+    async def at_least(self, revision: int, field: str = "min_revision") -> Snapshot:
+        if not self.serving:
+            raise not_serving("still loading")
+        revision = max(revision, *self._acknowledged)
+        if self.newest.revision < revision:
+            await self._catch_up(revision)
+        if self.newest.revision < revision:
+            message = (
+                f"{field} asks for revision {revision}, but this server has only reached"
+                f" {self.newest.revision}"
+            )
+            raise UserError(message, Reason.REVISION_NOT_REACHED, field)
+        return self.newest
+
+    async def resumed(self, revision: int, allow_newer: bool, min_revision: int) -> Snapshot:
+        """The revision of a resume token, or the newest where that is gone and may be replaced."""
+        newest = await self.at_least(min_revision)
+        # The revisions of plain files are hashes, and so have no order to wait in.
+        if self.live:
+            newest = await self.at_least(revision, "resume_token")
+        if newest.revision == revision:
+            return newest
+        if revision >= min_revision and (recipe := self.history.find(revision)):
+            return await self._reads.run(recipe.follow) if recipe.changes else recipe.start
+        if allow_newer:
+            return newest
+        message = (
+            f"resume_token is for revision {revision}, which has expired; start again, or set"
+            f" allow_newer_revision to go on at revision {newest.revision}"
+        )
+        raise UserError(message, Reason.REVISION_EXPIRED, "resume_token")
+
+    def served(self, snapshot: Snapshot) -> None:
+        """A token for this snapshot has gone out, and must stay good for the full time."""
+        if snapshot.revision != self.newest.revision:
+            self.history.renew(snapshot)
+
+    async def _catch_up(self, revision: int) -> None:
+        if self.live is None:
+            return
+        if self._waiting >= self._settings.max_waiting:
+            raise overloaded(f"{self._waiting} calls are waiting for a later revision")
+        self.live.refresh()
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                while self.newest.revision < revision:
+                    await self._published.wait()
+        except TimeoutError:
+            pass
+        finally:
+            self._waiting -= 1

@@ -1,0 +1,83 @@
+"""Between `Row` messages and `Rows`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from nearwise.v1 import data_pb2
+from nearwise_server.errors import invalid
+from nearwise_server.ingest.shapes import parse_shape, to_wkt
+from nearwise_server.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
+from nearwise_server.rpc import limits
+from nearwise_server.rpc.query_messages import axes, given_axes, position_of
+from nearwise_server.validation import MAX_ATTRIBUTES, check_rows
+
+_TEXT_FIELDS = ("id", "name", "text", "other_names")
+
+
+def rows_of(messages: Sequence[data_pb2.Row], kind: Kind, planar: bool) -> Rows:
+    """Refuses them all if one is bad."""
+    core: dict[str, list[Any]] = {
+        field: [getattr(message, field) or None for message in messages] for field in _TEXT_FIELDS
+    }
+    places = [_place(message, planar, f"rows[{index}]") for index, message in enumerate(messages)]
+    for position, field in enumerate(("shape", "x", "y")):
+        core[field] = [place[position] for place in places]
+    arrays = {name: pa.array(values, CORE_SCHEMA.field(name).type) for name, values in core.items()}
+    rows = Rows.from_columns(kind, planar, arrays, _attribute_columns(messages))
+    check_rows(rows)
+    return rows
+
+
+def _place(message: data_pb2.Row, planar: bool, field: str) -> tuple[bytes | None, float, float]:
+    if not message.shape:
+        return None, *position_of(message, planar, field)
+    shape, x, y = parse_shape(message.shape, f"{field}.shape", planar)
+    # Get gives both a shape and a position, and what it gives can be written back.
+    if given_axes(message):
+        x, y = position_of(message, planar, field)
+    return shape, x, y
+
+
+def _attribute_columns(messages: Sequence[data_pb2.Row]) -> dict[str, pa.Array]:
+    columns: dict[str, tuple[str, list[Value | None]]] = {}
+    for index, message in enumerate(messages):
+        for name, value in message.attributes.items():
+            if (kind := value.WhichOneof("kind")) is None:
+                continue
+            if name not in columns:
+                count = len(columns) + 1
+                limits.check_at_most("attributes", count, MAX_ATTRIBUTES, "names")
+                cells = count * len(messages)
+                limits.check_at_most(
+                    "rows", cells, limits.MAX_ATTRIBUTE_CELLS, "rows times attributes"
+                )
+                columns[name] = kind, [None] * len(messages)
+            first_kind, values = columns[name]
+            values[index] = getattr(value, kind)
+            if kind != first_kind:
+                allowed = f"of type {first_kind}, as in an earlier row"
+                raise invalid(f"rows[{index}].attributes.{name}", values[index], allowed)
+    # A map has no order, and columns should not have a random one.
+    return {
+        name: pa.array(values, ARROW_TYPES[AttributeType(kind)])
+        for name, (kind, values) in sorted(columns.items())
+    }
+
+
+def messages_of(rows: Rows) -> list[data_pb2.Row]:
+    table, (x_field, y_field) = rows.table, axes(rows.planar)
+    fields = {field: table[field].to_pylist() for field in _TEXT_FIELDS}
+    fields |= {x_field: table["x"].to_pylist(), y_field: table["y"].to_pylist()}
+    if table["shape"].null_count < len(table):
+        fields["shape"] = to_wkt(table["shape"])
+    messages = [
+        data_pb2.Row(**dict(zip(fields, values, strict=True)))
+        for values in zip(*fields.values(), strict=True)
+    ]
+    for name, attribute_type in rows.attribute_types.items():
+        for message, value in zip(messages, rows.attribute(name).to_pylist(), strict=True):
+            if value is not None:
+                setattr(message.attributes[name], attribute_type.value, value)
+    return messages

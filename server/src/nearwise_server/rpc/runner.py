@@ -1,0 +1,109 @@
+"""Runs rankings slice by slice, within the bounds on their time and memory."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from time import monotonic
+from typing import NamedTuple
+
+from nearwise_server.errors import Reason, UserError
+from nearwise_server.rpc.background import Background
+from nearwise_server.rpc.limits import MIB, SMALL_ANSWER_BYTES
+from nearwise_server.rpc.ranking import Ranking, suggestions
+from nearwise_server.rpc.refusals import overloaded
+from nearwise_server.rpc.report import Report
+from nearwise_server.rpc.revisions import Revisions
+from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.turns import Lane, Turns
+
+# Gets each message but the last, and b"" after a slice that found nothing.
+Send = Callable[[bytes], Awaitable[None]]
+
+# A search is short until it has had this many slices, or has sent more than a small answer.
+_SHORT_SLICES = 10
+_MAX_WAITING_SUGGESTIONS = 8
+
+
+class _Open(NamedTuple):
+    deadline: float
+    memory: int
+
+
+class Runner:
+    def __init__(self, settings: Settings, revisions: Revisions, turns: Turns, reads: Background):
+        self._settings = settings
+        self._revisions = revisions
+        self._turns = turns
+        self._reads = reads
+        self._max_suggesting = min(_MAX_WAITING_SUGGESTIONS, settings.max_waiting)
+        # Rankings that outlived their first slice, the one stalled for longest first.
+        self._open: dict[Ranking, _Open] = {}
+        self.memory = 0
+
+    async def suggest(self, ranking: Ranking) -> None:
+        """Suggestions are a courtesy, and the first thing to go under load."""
+        if ranking.unknown_keywords and self._reads.waiting < self._max_suggesting:
+            job = partial(suggestions, ranking.snapshot, ranking.query, ranking.unknown_keywords)
+            ranking.add_suggestions(await self._reads.run(job))
+
+    def step(self, ranking: Ranking, began: float, report: Report | None) -> bytes:
+        """Do one slice. For most searches the first is the only one."""
+        message = ranking.step()
+        if report:
+            report.stepped(ranking)
+            if message:
+                self._revisions.served(ranking.snapshot)
+        if ranking.stats is not None:
+            ranking.close()
+        self._turns.worked_since(began)
+        return message
+
+    async def finish(
+        self, ranking: Ranking, message: bytes, send: Send, deadline: float, report: Report | None
+    ) -> bytes:
+        """Go on from the first slice's message, and return the last. A watch has no report."""
+        lane = Lane.SHORT if report else Lane.WATCH
+        slices = sent = 0
+        try:
+            while ranking.stats is None:
+                slices, sent = slices + 1, sent + len(message)
+                if lane is Lane.SHORT and (slices >= _SHORT_SLICES or sent > SMALL_ANSWER_BYTES):
+                    lane = Lane.LONG
+                    self._turns.admit(lane)
+                self._hold(ranking, _Open(deadline, ranking.memory_bytes + len(message)))
+                await send(message)
+                await self._turns.take(lane, first=lane is Lane.SHORT)
+                message = self.step(ranking, monotonic(), report)
+            return message
+        finally:
+            self._release(ranking, None)
+
+    def expire(self) -> None:
+        """gRPC cannot end a call whose reader has stalled, but its search can be let go."""
+        now = monotonic()
+        for ranking in [ranking for ranking, held in self._open.items() if held.deadline < now]:
+            message = (
+                "the search ran past the server's time limit"
+                f" ({self._settings.default_deadline:g} s, or {self._settings.max_deadline:g} s"
+                " with a deadline of its own); go on with its last resume_token"
+            )
+            self._release(ranking, UserError(message, Reason.TIMED_OUT))
+
+    def _hold(self, ranking: Ranking, held: _Open) -> None:
+        limit = self._settings.max_stream_memory
+        if held.memory > limit * MIB:
+            raise overloaded(f"this search needs more than {limit} MiB (--max-stream-memory)")
+        self._forget(ranking)
+        self._open[ranking] = held
+        self.memory += held.memory
+        # Refusing newcomers in their place would let stalled readers starve everyone else.
+        while self.memory > self._settings.max_search_memory * MIB:
+            refusal = overloaded("searches fill their memory, and this one had waited longest")
+            self._release(next(iter(self._open)), refusal)
+
+    def _forget(self, ranking: Ranking) -> None:
+        if held := self._open.pop(ranking, None):
+            self.memory -= held.memory
+
+    def _release(self, ranking: Ranking, refusal: UserError | None) -> None:
+        self._forget(ranking)
+        ranking.close(refusal)

@@ -1,0 +1,129 @@
+"""The Search and SearchMany calls."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from time import monotonic
+
+from nearwise.v1.query_pb2 import SearchRequest
+from nearwise.v1.ranking_pb2 import SearchManyRequest
+from nearwise_server.errors import UserError
+from nearwise_server.rpc import metrics
+from nearwise_server.rpc.answers import Answers
+from nearwise_server.rpc.calls import Call
+from nearwise_server.rpc.limits import SMALL_ANSWER_BYTES
+from nearwise_server.rpc.query_messages import query_of
+from nearwise_server.rpc.ranking import Ranking
+from nearwise_server.rpc.refusals import overloaded
+from nearwise_server.rpc.report import Report
+from nearwise_server.rpc.resume import Tokens
+from nearwise_server.rpc.revisions import Revisions
+from nearwise_server.rpc.runner import Runner
+from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.turns import Lane, Turns
+
+_SMALL_K = 1000
+# How long SearchMany gathers answers before it sends them and lets other calls in.
+_TURN_SECONDS = 0.002
+
+
+class Searches:
+    def __init__(
+        self,
+        settings: Settings,
+        revisions: Revisions,
+        turns: Turns,
+        runner: Runner,
+        recorder: metrics.Metrics,
+    ):
+        self._settings = settings
+        self._revisions = revisions
+        self._turns = turns
+        self._runner = runner
+        self._metrics = recorder
+        self.streams = 0
+
+    async def search(self, call: Call) -> bytes:
+        request = call.request(SearchRequest)
+        if call.started < self._turns.rest_ends:
+            self._turns.admit(Lane.SHORT)
+            await self._turns.take(Lane.SHORT)
+        report = Report(request, call.started, self._metrics, self._settings)
+        ranking, message = await self._start(request, report)
+        if ranking.stats is not None:
+            return message
+        # One that is bound to be long takes its place, or is refused, before it sends anything.
+        k = ranking.query.k
+        allowance = SMALL_ANSWER_BYTES if k is not None and k <= _SMALL_K else 0
+        with ExitStack() as stack:
+
+            async def send(message: bytes) -> None:
+                nonlocal allowance
+                if 0 <= allowance < len(message):
+                    stack.enter_context(self._stream())
+                allowance -= len(message)
+                if message:
+                    await call.send(message)
+
+            deadline = self._deadline(call, report)
+            return await self._runner.finish(ranking, message, send, deadline, report)
+
+    async def search_many(self, call: Call) -> None:
+        with self._stream():
+            answers = Answers(call)
+            while (batch := await call.read(SearchManyRequest)) is not None:
+                turn_ends = monotonic() + _TURN_SECONDS
+                for request in batch.searches:
+                    if monotonic() > turn_ends or answers.full:
+                        self._turns.worked_since(monotonic() - _TURN_SECONDS)
+                        await answers.flush()
+                        await self._turns.take(Lane.SHORT)
+                        turn_ends = monotonic() + _TURN_SECONDS
+                    await self._answer(request, answers, call)
+                await answers.flush()
+
+    async def _answer(self, request: SearchRequest, answers: Answers, call: Call) -> None:
+        report = Report(request, monotonic(), self._metrics, self._settings)
+        try:
+            ranking, message = await self._start(request, report)
+            if ranking.stats is None:
+                deadline = self._deadline(call, report)
+                message = await self._runner.finish(
+                    ranking, message, answers.send, deadline, report
+                )
+            answers.end(message)
+        except UserError as error:
+            self._metrics.refused(error.reason)
+            answers.fail(error)
+
+    async def _start(self, request: SearchRequest, report: Report) -> tuple[Ranking, bytes]:
+        revisions, after = self._revisions, None
+        snapshot = await revisions.at_least(request.min_revision)
+        tokens = Tokens(request, revisions.identity)
+        if request.resume_token:
+            after = tokens.read(request.resume_token)
+            snapshot = await revisions.resumed(
+                after.revision, request.allow_newer_revision, request.min_revision
+            )
+        began = monotonic()
+        ranking = Ranking(snapshot, query_of(request, snapshot), tokens, after)
+        if ranking.unknown_keywords:
+            await self._runner.suggest(ranking)
+            began = monotonic()
+        return ranking, self._runner.step(ranking, began, report)
+
+    def _deadline(self, call: Call, report: Report) -> float:
+        """gRPC enforces the caller's own deadline."""
+        seconds = self._settings.max_deadline
+        if not call.has_deadline:
+            seconds = min(seconds, self._settings.default_deadline)
+        return report.arrived + seconds
+
+    @contextmanager
+    def _stream(self) -> Iterator[None]:
+        if self.streams >= self._settings.max_streams:
+            raise overloaded(f"{self.streams} streams are open (--max-streams)")
+        self.streams += 1
+        try:
+            yield
+        finally:
+            self.streams -= 1

@@ -1,0 +1,107 @@
+"""The two ways to run a server. The engine is imported only by a process that will search."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import uvloop
+
+from nearwise_server.rpc.access import Access
+from nearwise_server.rpc.addresses import Address, reserve
+from nearwise_server.rpc.logs import log, set_up_logs
+from nearwise_server.rpc.monitoring import Monitor, monitoring_port
+from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.shared import Shared, share_between
+
+if TYPE_CHECKING:
+    from nearwise_server.rows import Rows
+    from nearwise_server.rpc.worker import Worker
+    from nearwise_server.store.live import LiveData
+
+Load = Callable[[], Mapping[str, "Rows"]]
+Progress = Callable[[str], None]
+
+
+def serve(settings: Settings, load: Load | None = None, progress: Progress | None = None) -> None:
+    """Serve `settings.store`, or else what `load` gives, until SIGTERM or SIGINT.
+
+    With several workers, `load` and `progress` are called in another process, so they must pickle.
+    """
+    address = Address.parse(settings.listen, "--listen")
+    metrics = None if settings.metrics == "off" else Address.parse(settings.metrics, "--metrics")
+    Access(settings).check_exposure(address)
+    set_up_logs(settings.log_format)
+    progress = progress or _log_progress
+    run: Callable[[Callable[[], None]], None]
+    with reserve(address) as holder:
+        address = address._replace(port=holder.getsockname()[1])
+        if settings.workers > 1:
+            from nearwise_server.rpc.supervisor import Supervisor
+
+            supervisor = Supervisor(settings, address)
+            monitor, run = supervisor.monitor, partial(supervisor.run, load or dict, progress)
+        else:
+            [shared] = share_between(1)
+            worker = _worker(settings, address, shared, load, progress)
+            monitor, run = Monitor([shared.cells], worker.states), worker.run_as_process
+            holder.close()
+        with monitoring_port(metrics, monitor) as metrics_url:
+            run(partial(log, "serving", address=str(address), metrics=metrics_url))
+    log("stopped")
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    address: str
+    # None for plain files.
+    live: LiveData | None
+    monitor: Monitor
+
+
+@contextmanager
+def local_server(
+    load: Load | None = None, progress: Progress | None = None, settings: Settings | None = None
+) -> Iterator[LocalServer]:
+    """One worker in a thread of this process, on a free loopback port, with no metrics port."""
+    # Calls still open at the end of the block have been abandoned, so there is nothing to drain.
+    settings = replace(settings or Settings(), workers=1, drain=0.05)
+    [shared] = share_between(1)
+    worker = _worker(settings, Address("127.0.0.1", 0), shared, load, progress or _log_progress)
+    serving: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            uvloop.run(worker.run(partial(serving.set_result, None)))
+        except BaseException as error:
+            if serving.done():
+                raise
+            serving.set_exception(error)
+
+    thread = threading.Thread(target=run, name="server", daemon=True)
+    thread.start()
+    try:
+        serving.result()
+        monitor = Monitor([shared.cells], worker.states)
+        yield LocalServer(str(worker.address), worker.service.revisions.live, monitor)
+    finally:
+        worker.stop()
+        thread.join()
+
+
+def _worker(
+    settings: Settings, address: Address, shared: Shared, load: Load | None, progress: Progress
+) -> Worker:
+    from nearwise_server.rpc.plain_files import index_files
+    from nearwise_server.rpc.worker import Worker
+
+    return Worker(settings, address, shared, partial(index_files, load or dict, progress), progress)
+
+
+def _log_progress(step: str) -> None:
+    log("loading", step=step)

@@ -1,0 +1,182 @@
+"""Several workers on one port. This process holds no data and never imports the engine."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from nearwise_server.errors import UserError
+from nearwise_server.rpc.addresses import Address
+from nearwise_server.rpc.logs import log, set_up_logs
+from nearwise_server.rpc.metrics import WORKER_RESTARTS, Metrics, new_cells
+from nearwise_server.rpc.monitoring import Monitor, WorkerState
+from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.shared import Shared, share_between
+
+if TYPE_CHECKING:
+    from nearwise_server.rpc.server import Load, Progress
+
+# gRPC does not survive a fork.
+_SPAWN = multiprocessing.get_context("spawn")
+_RESTART_PAUSE_SECONDS = 1.0
+_STATE_SECONDS = 2.0
+_EXIT_SECONDS = 5.0
+
+
+class _Child:
+    """A process whose first message is None once it is ready, or else why it never will be."""
+
+    def __init__(self, main: Callable[..., None], *arguments: object):
+        self._pipe, theirs = _SPAWN.Pipe()
+        self.process = _SPAWN.Process(target=_child_main, args=(theirs, main, *arguments))
+        self.process.start()
+        theirs.close()
+        self.ready = False
+        self._asking = threading.Lock()
+
+    @property
+    def next_event(self) -> Connection | int:
+        return self.process.sentinel if self.ready else self._pipe
+
+    def await_ready(self) -> None:
+        try:
+            failure = self._pipe.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            failure = UserError(f"a worker died while starting (exit code {self.process.exitcode})")
+        if failure:
+            raise failure
+        self.ready = True
+
+    def states(self) -> list[WorkerState]:
+        with self._asking, suppress(EOFError, OSError):
+            if self.ready:
+                # An answer that came too late for the last question.
+                while self._pipe.poll():
+                    self._pipe.recv()
+                self._pipe.send(None)
+                if self._pipe.poll(_STATE_SECONDS):
+                    return list(self._pipe.recv())
+        return []
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, address: Address):
+        self._settings = settings
+        self._address = address
+        self._shares = share_between(settings.workers)
+        self._children: list[_Child] = []
+        own_cells = new_cells()
+        self._metrics = Metrics(own_cells)
+        self.monitor = Monitor([own_cells, *(share.cells for share in self._shares)], self._states)
+
+    def run(self, load: Load, progress: Progress, on_serving: Callable[[], None]) -> None:
+        """Returns after SIGTERM or SIGINT."""
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with TemporaryDirectory(prefix="nearwise-") as folder, suppress(KeyboardInterrupt):
+            index = Path(folder, "index")
+            start = partial(_Child, _work, self._settings, self._address, index)
+            try:
+                # In a process of its own, which takes the memory of the build with it.
+                self._children = [_Child(_prepare, self._settings, index, load, progress)]
+                self._children[0].await_ready()
+                self._children.pop().process.join()
+                self._children.extend(start(share) for share in self._shares)
+                for child in self._children:
+                    child.await_ready()
+                on_serving()
+                while True:
+                    self._tend(start)
+            finally:
+                self._stop_children()
+
+    def _states(self) -> list[WorkerState]:
+        return [state for child in list(self._children) for state in child.states()]
+
+    def _tend(self, start: Callable[[Shared], _Child]) -> None:
+        """Wait until a worker dies or its replacement is ready."""
+        events = wait([child.next_event for child in self._children])
+        for worker, child in enumerate(self._children):
+            if child.next_event not in events:
+                continue
+            if not child.ready:
+                try:
+                    child.await_ready()
+                    log("worker replaced", worker=worker)
+                    continue
+                except UserError as error:
+                    log("worker failed to start", logging.ERROR, worker=worker, error=str(error))
+                    time.sleep(_RESTART_PAUSE_SECONDS)
+            child.process.join()
+            log("worker died", logging.ERROR, worker=worker, exit_code=child.process.exitcode)
+            self._metrics.add(WORKER_RESTARTS)
+            self._children[worker] = start(self._shares[worker])
+
+    def _stop_children(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        for child in self._children:
+            child.process.terminate()
+        deadline = time.monotonic() + self._settings.drain + _EXIT_SECONDS
+        for child in self._children:
+            child.process.join(max(0, deadline - time.monotonic()))
+            child.process.kill()
+
+
+def _child_main(
+    pipe: Connection, main: Callable[..., None], settings: Settings, *rest: object
+) -> None:
+    # Ctrl-C reaches the whole process group, and it is the supervisor that acts on it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    set_up_logs(settings.log_format)
+    try:
+        main(pipe, settings, *rest)
+    except UserError as error:
+        pipe.send(error)
+    except OSError as error:
+        pipe.send(UserError(str(error)))
+
+
+def _prepare(
+    pipe: Connection, settings: Settings, index: Path, load: Load, progress: Progress
+) -> None:
+    """Do once what every worker would otherwise do for itself."""
+    from nearwise_server.index.files import save
+    from nearwise_server.rpc.plain_files import index_files
+    from nearwise_server.search.search import warm_up
+
+    if not settings.store:
+        save(index_files(load, progress), index)
+    progress("Loading the search kernels (the first run compiles them)")
+    warm_up()
+    pipe.send(None)
+
+
+def _work(
+    pipe: Connection, settings: Settings, address: Address, index: Path, shared: Shared
+) -> None:
+    from nearwise_server.index.files import load
+    from nearwise_server.rpc.worker import Worker
+
+    worker = Worker(settings, address, shared, partial(load, index), lambda _: None)
+
+    def answer_supervisor() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                pipe.recv()
+                pipe.send(worker.states())
+        # It was killed, and nobody else would ever stop this worker.
+        worker.stop()
+
+    threading.Thread(target=answer_supervisor, daemon=True).start()
+    worker.run_as_process(partial(pipe.send, None))

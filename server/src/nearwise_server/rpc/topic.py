@@ -1,0 +1,154 @@
+"""One watched search, kept current for all who subscribe to it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic
+from typing import NamedTuple
+
+from nearwise.v1.query_pb2 import SearchRequest
+from nearwise.v1.ranking_pb2 import SearchResponse
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rows import Kind
+from nearwise_server.rpc import limits
+from nearwise_server.rpc.query_messages import query_of
+from nearwise_server.rpc.ranking import Ranking
+from nearwise_server.rpc.resume import Tokens
+from nearwise_server.rpc.revisions import Revisions
+from nearwise_server.rpc.runner import Runner
+from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.search.query import Query
+
+# Past this many written objects, searching again is quicker than checking them.
+MAX_CHECKED_IDS = 1000
+# Keeps an object that ties with the last hit, whichever way its score was rounded.
+_SCORE_MARGIN = 1 - 1e-6
+
+
+class Touched(NamedTuple):
+    """The rows that a write changed. `ids` is None where they are too many to check."""
+
+    collection: str
+    ids: Sequence[str] | None
+
+
+class Topic:
+    """`result` is exactly what Search gives at `revision`. It skips ahead when writes outrun it."""
+
+    def __init__(
+        self,
+        request: SearchRequest,
+        revisions: Revisions,
+        turns: Turns,
+        runner: Runner,
+        time_limit: float,
+    ):
+        self._request = request
+        self._tokens = Tokens(request, revisions.identity)
+        self._revisions = revisions
+        self._turns = turns
+        self._runner = runner
+        self._time_limit = time_limit
+        self._query = Query(())
+        self._objects = ""
+        self._features: set[str] = set()
+        # The objects written since `revision`, or None where only a new search will do.
+        self._written: set[str] | None = None
+        self._stale = asyncio.Event()
+        self._stale.set()
+
+        self.revision = -1
+        self.result = SearchResponse()
+        # The members in order, each with the features that explain it.
+        self.outline: list[tuple[str, ...]] = []
+        self.failure: Exception | None = None
+        # One for each subscriber, set when there may be news for it.
+        self.wakers: set[asyncio.Event] = set()
+        # Whether a newcomer waits for the next revision, be it news to the others or not.
+        self.awaited = False
+        self._task = asyncio.create_task(self._keep_current())
+
+    def note(self, writes: Sequence[Touched] | None) -> None:
+        """None means that anything may have changed."""
+        self._stale.set()
+        if writes is None:
+            self._written = None
+        for collection, ids in writes or ():
+            if self._written is None:
+                return
+            if collection in self._features:
+                # Even one far away changes the words' weights.
+                self._written = None
+            elif collection == self._objects:
+                too_many = ids is None or len(self._written) + len(ids) > MAX_CHECKED_IDS
+                self._written = None if too_many else self._written.union(ids or ())
+
+    def end(self, failure: Exception | None) -> None:
+        self.failure = failure
+        self._task.cancel()
+        self._wake()
+
+    async def _keep_current(self) -> None:
+        try:
+            while await self._stale.wait():
+                if self._written != set():
+                    await self._turns.take(Lane.WATCH)
+                self._stale.clear()
+                await self._catch_up(self._revisions.newest)
+        except Exception as error:
+            self.end(error)
+
+    async def _catch_up(self, snapshot: Snapshot) -> None:
+        written, self._written = self._written, set()
+        previous = self.outline
+        if written is None or (written and await self._could_matter(snapshot, written)):
+            await self._search_again(snapshot)
+        self.revision = snapshot.revision
+        if self.outline != previous or self.awaited:
+            self.awaited = False
+            self._wake()
+
+    async def _could_matter(self, snapshot: Snapshot, written: set[str]) -> bool:
+        """No object's score depends on another, so the ranking changes only with those written."""
+        hits = self.result.hits
+        if not written.isdisjoint(member[0] for member in self.outline):
+            return True
+        query = self._query
+        ids = written if query.ids is None else written.intersection(query.ids)
+        floor = hits[-1].score * _SCORE_MARGIN if len(hits) == query.k else query.min_score
+        probe = replace(query, ids=list(ids), k=1, min_score=floor, attributes=())
+        return bool((await self._run(snapshot, probe, suggest=False)).hits)
+
+    async def _search_again(self, snapshot: Snapshot) -> None:
+        self._query = query = query_of(self._request, snapshot)
+        self._objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects").name
+        self._features = {
+            snapshot.collection(
+                preference.features, Kind.FEATURES, f"preferences[{index}].features"
+            ).name
+            for index, preference in enumerate(query.preferences)
+        }
+        self.result = await self._run(snapshot, query, suggest=self.revision < 0)
+        self.outline = [
+            (hit.id, *(match.feature_id for match in hit.matches)) for hit in self.result.hits
+        ]
+
+    async def _run(self, snapshot: Snapshot, query: Query, suggest: bool) -> SearchResponse:
+        result = bytearray()
+
+        async def keep(message: bytes) -> None:
+            result.extend(message)
+            limits.check_at_most("the watched hits", len(result), limits.MAX_WATCH_BYTES, "bytes")
+
+        began = monotonic()
+        ranking = Ranking(snapshot, query, self._tokens)
+        if suggest:
+            await self._runner.suggest(ranking)
+            began = monotonic()
+        first = self._runner.step(ranking, began, None)
+        await keep(await self._runner.finish(ranking, first, keep, began + self._time_limit, None))
+        return SearchResponse.FromString(bytes(result))
+
+    def _wake(self) -> None:
+        for waker in self.wakers:
+            waker.set()

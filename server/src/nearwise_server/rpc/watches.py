@@ -1,0 +1,147 @@
+"""The Watch call. Subscribers with equal searches share one topic."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+
+from nearwise.v1.query_pb2 import SearchRequest
+from nearwise.v1.ranking_pb2 import WatchRequest, WatchResponse
+from nearwise_server.changes import Change, Delete, Upsert
+from nearwise_server.errors import Reason, UserError, invalid
+from nearwise_server.rpc import limits
+from nearwise_server.rpc.calls import Call
+from nearwise_server.rpc.metrics import WATCH_UPDATES, Metrics
+from nearwise_server.rpc.refusals import not_serving, overloaded
+from nearwise_server.rpc.revisions import Revisions
+from nearwise_server.rpc.topic import MAX_CHECKED_IDS, Topic, Touched
+
+PROGRESS_SECONDS = 10.0
+
+
+class Watches:
+    def __init__(
+        self,
+        max_subscribers: int,
+        revisions: Revisions,
+        new_topic: Callable[[SearchRequest], Topic],
+        metrics: Metrics,
+    ):
+        self._max_subscribers = max_subscribers
+        self._revisions = revisions
+        self._new_topic = new_topic
+        self._metrics = metrics
+        self._topics: dict[bytes, Topic] = {}
+        self._stopped = False
+        self.subscribers = 0
+
+    def publish(self, changes: Sequence[Change] | None) -> None:
+        if self._topics:
+            writes = _touched(changes)
+            for topic in self._topics.values():
+                topic.note(writes)
+
+    def stop(self) -> None:
+        """A watch never ends by itself, so it is sent away at once to find another server."""
+        self._stopped = True
+        for topic in self._topics.values():
+            topic.end(not_serving("stopping"))
+
+    async def watch(self, call: Call) -> None:
+        request = call.request(WatchRequest)
+        _check(request)
+        await self._revisions.at_least(request.search.min_revision)
+        request.search.ClearField("min_revision")
+        joined_at = self._revisions.newest.revision
+        with self._subscription(request.search) as (topic, waker):
+            while topic.revision < joined_at:
+                topic.awaited = True
+                await _news(topic, waker)
+            # Nothing is queued: a reader that was slow finds only the latest state.
+            ids, outline = list(request.previous_ids), None
+            while True:
+                response = WatchResponse(revision=topic.revision)
+                if topic.outline != outline:
+                    outline, ids = topic.outline, _describe_update(response, topic, ids)
+                    self._metrics.add(WATCH_UPDATES)
+                else:
+                    response.progress.SetInParent()
+                await call.send(response.SerializeToString())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PROGRESS_SECONDS):
+                        while topic.outline == outline:
+                            await _news(topic, waker)
+
+    @contextmanager
+    def _subscription(self, search: SearchRequest) -> Iterator[tuple[Topic, asyncio.Event]]:
+        if self._stopped:
+            raise not_serving("stopping")
+        if self.subscribers >= self._max_subscribers:
+            raise overloaded(f"{self.subscribers} watches are open (--max-subscribers)")
+        key, waker = search.SerializeToString(), asyncio.Event()
+        topic = self._topics.get(key)
+        if topic is None or topic.failure:
+            topic = self._topics[key] = self._new_topic(search)
+        topic.wakers.add(waker)
+        self.subscribers += 1
+        try:
+            yield topic, waker
+        finally:
+            self.subscribers -= 1
+            topic.wakers.remove(waker)
+            if not topic.wakers:
+                topic.end(None)
+                if self._topics.get(key) is topic:
+                    del self._topics[key]
+
+
+async def _news(topic: Topic, waker: asyncio.Event) -> None:
+    await waker.wait()
+    waker.clear()
+    if topic.failure:
+        # Each raise adds to an exception's traceback, so subscribers do not share a refusal.
+        raise copy(topic.failure) if isinstance(topic.failure, UserError) else topic.failure
+
+
+def _check(request: WatchRequest) -> None:
+    search, allowed = request.search, f"at most {limits.MAX_WATCH_K:,} in a watch"
+    if search.whole_ranking or search.k > limits.MAX_WATCH_K:
+        raise invalid("k", search.k or "unbounded", allowed, Reason.LIMIT_EXCEEDED)
+    if search.resume_token:
+        raise invalid("resume_token", search.resume_token, "empty in a watch")
+    limits.check_at_most("previous_ids", len(request.previous_ids), limits.MAX_WATCH_K, "ids")
+    # It is held for as long as the watch lasts.
+    limits.check_at_most("request", request.ByteSize(), limits.MAX_WATCH_REQUEST_BYTES, "bytes")
+
+
+def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[str]) -> list[str]:
+    """Returns the members' ids."""
+    ranks = {member[0]: rank for rank, member in enumerate(topic.outline)}
+    previous_ranks = {hit_id: rank for rank, hit_id in enumerate(previous)}
+    update = response.update
+    update.SetInParent()
+    update.hits.extend(topic.result.hits)
+    update.unknown_keywords.extend(topic.result.header.unknown_keywords)
+    update.entered.extend(hit_id for hit_id in ranks if hit_id not in previous_ranks)
+    update.left.extend(hit_id for hit_id in previous_ranks if hit_id not in ranks)
+    update.moved.extend(
+        hit_id for hit_id, rank in ranks.items() if previous_ranks.get(hit_id, rank) != rank
+    )
+    return list(ranks)
+
+
+def _touched(changes: Sequence[Change] | None) -> list[Touched] | None:
+    if changes is None:
+        return None
+    writes = []
+    for change in changes:
+        if isinstance(change, Upsert):
+            few = len(change.rows) <= MAX_CHECKED_IDS
+            ids = change.rows.table["id"].to_pylist() if few else None
+            writes.append(Touched(change.collection, ids))
+        elif isinstance(change, Delete):
+            writes.append(Touched(change.collection, change.ids))
+        else:
+            # Any collection that comes or goes can change what an empty name stands for.
+            return None
+    return writes

@@ -1,0 +1,172 @@
+"""The life of one gRPC server: load, listen, serve, drain."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+
+import grpc
+import pyarrow as pa
+import uvloop
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from nearwise_server.errors import UserError
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rpc import limits
+from nearwise_server.rpc.access import Access
+from nearwise_server.rpc.addresses import Address
+from nearwise_server.rpc.metrics import SERVICE
+from nearwise_server.rpc.monitoring import WorkerState
+from nearwise_server.rpc.service import Service
+from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.shared import Shared
+from nearwise_server.search.search import warm_up
+
+_OPTIONS = {
+    "grpc.max_receive_message_length": limits.MAX_MESSAGE_BYTES,
+    "grpc.keepalive_time_ms": 60_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.max_pings_without_data": 0,
+    "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+}
+# The loop gives up the GIL on every pass. By default a busy thread would then keep it for 5 ms.
+_SWITCH_SECONDS = 0.0002
+
+
+class Worker:
+    """`index` gives the snapshot of plain files, and is not called where there is a store."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        address: Address,
+        shared: Shared,
+        index: Callable[[], Snapshot],
+        progress: Callable[[str], None],
+    ):
+        self._settings = settings
+        self._access = Access(settings)
+        self._shared = shared
+        self._index = index
+        self._progress = progress
+        self._stop: Future[None] = Future()
+        self._serving = False
+        self.address = address
+        self.service: Service
+
+    def stop(self) -> None:
+        """Drain and return from `run`. Any thread may call it, as it may `states`."""
+        with suppress(InvalidStateError):
+            self._stop.set_result(None)
+
+    def states(self) -> list[WorkerState]:
+        return [self.service.state()] if self._serving else []
+
+    def run_as_process(self, on_serving: Callable[[], None]) -> None:
+        """Like `run`, with the signals and the tuning that affect a whole process."""
+
+        def tune() -> None:
+            pa.default_memory_pool().release_unused()
+            # What numba and the imports leave would make each full collection a long pause.
+            gc.collect()
+            gc.freeze()
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            on_serving()
+
+        async def main() -> None:
+            for number in (signal.SIGTERM, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self.stop)
+            await self.run(tune)
+
+        uvloop.run(main())
+
+    async def run(self, on_serving: Callable[[], None]) -> None:
+        self.service = Service(self._settings, self._shared)
+        stop = asyncio.wrap_future(self._stop)
+        shares_port = self._settings.workers > 1
+        server = grpc.aio.server(options=[*_OPTIONS.items(), ("grpc.so_reuseport", shares_port)])
+        status = health.aio.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(status, server)
+        names = (SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
+        reflection.enable_server_reflection(names, server)
+        server.add_generic_rpc_handlers([self.service.handler(self._access)])
+        try:
+            await _report(status, health_pb2.HealthCheckResponse.NOT_SERVING)
+            # Alone, it listens at once to say that it is loading. One among several must not, or
+            # it would be given connections that the others could serve.
+            if not shares_port:
+                await self._listen(server)
+            loading = asyncio.wrap_future(_in_daemon_thread(self._load))
+            await asyncio.wait((loading, stop), return_when=asyncio.FIRST_COMPLETED)
+            if stop.done():
+                loading.cancel()
+                return
+            loading.result()
+            self.service.revisions.serving = self._serving = True
+            await _report(status, health_pb2.HealthCheckResponse.SERVING)
+            if shares_port:
+                await self._listen(server)
+            on_serving()
+            await stop
+        finally:
+            self._serving = False
+            await status.enter_graceful_shutdown()
+            self.service.watches.stop()
+            await server.stop(self._settings.drain)
+            self.service.close()
+
+    async def _listen(self, server: grpc.aio.Server) -> None:
+        credentials, target = self._access.credentials, str(self.address)
+        try:
+            if credentials:
+                port = server.add_secure_port(target, credentials)
+            else:
+                port = server.add_insecure_port(target)
+        except RuntimeError:
+            raise UserError(f"cannot listen on {target}; choose another --listen") from None
+        self.address = self.address._replace(port=port)
+        await server.start()
+
+    def _load(self) -> None:
+        revisions = self.service.revisions
+        if self._settings.store:
+            # Plain files have no use for the database drivers.
+            from nearwise_server.store.live import LiveData
+
+            self._progress("Opening the store")
+            revisions.live = live = LiveData(self._settings.store, self.service)
+            revisions.identity = str(live.identity).encode()
+            live.start()
+        else:
+            self.service.published(self._index(), None)
+        self._progress("Loading the search kernels (the first run compiles them)")
+        warm_up()
+
+
+async def _report(status: health.aio.HealthServicer, state: int) -> None:
+    for name in ("", SERVICE.full_name):
+        await status.set(name, state)
+
+
+def _in_daemon_thread(job: Callable[[], None]) -> Future[None]:
+    """An executor's thread would make a stop in the middle of a long load wait for its end."""
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            job()
+            done.set_result(None)
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, name="load", daemon=True).start()
+    return done
