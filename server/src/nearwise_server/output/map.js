@@ -218,4 +218,4 @@ byId("streets-label").hidden = data.planar;
 data.hits.forEach(addHit);
 listen();
 fit();
-open(markers[0] ?? null);
+draw();
