@@ -17,6 +17,7 @@ from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.logs import log_bug
 from nearwise_server.rpc.metrics import RECEIVED, SENT, SERVICE, STARTED, Metrics
 from nearwise_server.rpc.refusals import CODES, DETAILS_TRAILER, status_of
+from nearwise_server.search.limits import check_size
 
 M = TypeVar("M", bound=Message)
 Context = grpc.aio.ServicerContext[bytes, bytes]
@@ -42,7 +43,7 @@ class Call:
 
     def request(self, kind: type[M], max_bytes: int = limits.MAX_READ_REQUEST_BYTES) -> M:
         self._metrics.add(RECEIVED, 1, self._method)
-        limits.check_at_most("request", self.request_bytes, max_bytes, "bytes")
+        check_size("request", self.request_bytes, max_bytes, "bytes")
         try:
             return kind.FromString(self._request)
         except DecodeError:

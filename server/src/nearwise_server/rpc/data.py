@@ -18,6 +18,7 @@ from nearwise_server.rpc.metrics import ROWS_WRITTEN, WRITE, Metrics
 from nearwise_server.rpc.query_messages import member
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.row_messages import messages_of, rows_of
+from nearwise_server.search.limits import check_size
 from nearwise_server.validation import check_collection_name
 
 _KINDS: dict[int, Kind] = {data_pb2.Kind.Value(f"KIND_{kind.name}"): kind for kind in Kind}
@@ -42,14 +43,14 @@ class Data:
 
     async def get(self, call: Call) -> bytes:
         request = call.request(data_pb2.GetRequest)
-        limits.check_at_most("ids", len(request.ids), limits.MAX_ROWS, "ids")
+        check_size("ids", len(request.ids), limits.MAX_ROWS, "entries")
         snapshot = await self._revisions.at_least(request.min_revision)
         job = partial(_get, snapshot, request.collection, request.ids)
         return await self._reads.run(job, call.request_bytes)
 
     async def upsert(self, call: Call) -> bytes:
         request = call.request(data_pb2.UpsertRequest, limits.MAX_WRITE_REQUEST_BYTES)
-        limits.check_at_most("rows", len(request.rows), limits.MAX_ROWS, "rows")
+        check_size("rows", len(request.rows), limits.MAX_ROWS, "entries")
 
         def change(snapshot: Snapshot) -> Change:
             collection = snapshot.collection(request.collection)
@@ -62,7 +63,7 @@ class Data:
 
     async def delete(self, call: Call) -> bytes:
         request = call.request(data_pb2.DeleteRequest, limits.MAX_WRITE_REQUEST_BYTES)
-        limits.check_at_most("ids", len(request.ids), limits.MAX_ROWS, "ids")
+        check_size("ids", len(request.ids), limits.MAX_ROWS, "entries")
 
         def change(snapshot: Snapshot) -> Change:
             return Delete(snapshot.collection(request.collection).name, list(request.ids))
@@ -133,5 +134,5 @@ def _get(snapshot: Snapshot, name: str, ids: Sequence[str]) -> bytes:
     for start in range(0, len(distinct), _GET_BATCH_ROWS):
         rows = messages_of(collection.get(distinct[start : start + _GET_BATCH_ROWS]))
         response += data_pb2.GetResponse(rows=rows).SerializeToString()
-        limits.check_at_most("the rows asked for", len(response), limits.MAX_GET_BYTES, "bytes")
+        check_size("the answer", len(response), limits.MAX_GET_BYTES, "bytes")
     return bytes(response)

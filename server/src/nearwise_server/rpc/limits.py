@@ -1,7 +1,5 @@
 """Fixed bounds on requests and answers. Those that an operator may change are in `settings`."""
 
-from nearwise_server.errors import Reason, invalid
-
 MIB = 1 << 20
 
 # Parsing can multiply a request's size by fifty, so these are checked on its bytes.
@@ -22,12 +20,3 @@ MAX_WORDS = 10_000
 MAX_WATCH_K = 1_000
 MAX_WATCH_BYTES = 4 * MIB
 MAX_WATCH_REQUEST_BYTES = 1 * MIB
-
-
-def check_at_most(field: str, count: int, limit: int, unit: str) -> None:
-    if count > limit:
-        error = invalid(
-            f"the size of {field}", count, f"at most {limit:,} {unit}", Reason.LIMIT_EXCEEDED
-        )
-        error.field = field
-        raise error

@@ -8,8 +8,8 @@ from nearwise.v1 import common_pb2, data_pb2, query_pb2
 from nearwise_server.errors import UserError, invalid
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.rows import Kind, Value
-from nearwise_server.rpc.limits import check_at_most
 from nearwise_server.search import limits
+from nearwise_server.search.limits import check_size
 from nearwise_server.search.query import (
     Algorithm,
     Box,
@@ -38,7 +38,7 @@ _OPERATORS: dict[int, Operator] = {
 
 def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
     preferences = request.preferences
-    check_at_most("preferences", len(preferences), limits.MAX_PREFERENCES, "preferences")
+    check_size("preferences", len(preferences), limits.MOST_PREFERENCES, "entries")
     query = Query([_preference(message, index) for index, message in enumerate(preferences)])
     # Only the fields that are set: quicker than asking for each, and defaults stay the engine's.
     for described, value in request.ListFields():
@@ -57,7 +57,7 @@ def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
                 planar = snapshot.collection(request.objects, Kind.OBJECTS, "objects").planar
                 query.circle = Circle(*position_of(value, planar, "circle"), value.radius)
             case "ids" | "attributes":
-                check_at_most(name, len(value.values), limits.MAX_IDS, "values")
+                check_size(name, len(value.values), limits.MOST_IDS, "entries")
                 setattr(query, name, list(value.values))
     return query
 
@@ -76,11 +76,11 @@ def _preference(message: query_pb2.Preference, index: int) -> Preference:
 
 
 def _conditions(messages: Sequence[query_pb2.Condition], field: str) -> list[Condition]:
-    check_at_most(field, len(messages), limits.MAX_CONDITIONS, "conditions")
+    check_size(field, len(messages), limits.MOST_CONDITIONS, "entries")
     conditions = []
     for index, message in enumerate(messages):
         path = f"{field}[{index}]."
-        check_at_most(path + "values", len(message.values), limits.MAX_VALUES, "values")
+        check_size(path + "values", len(message.values), limits.MOST_VALUES, "entries")
         values = [value for value in map(value_of, message.values) if value is not None]
         if len(values) < len(message.values):
             raise invalid(path + "values", None, "numbers, texts or booleans")

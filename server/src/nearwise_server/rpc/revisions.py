@@ -54,9 +54,12 @@ class Revisions:
     async def at_least(self, revision: int, field: str = "min_revision") -> Snapshot:
         if not self.serving:
             raise not_serving("still loading")
+        # The revisions of plain files are hashes, and so have no order to wait in.
+        if self.live is None:
+            return self.newest
         revision = max(revision, *self._acknowledged)
         if self.newest.revision < revision:
-            await self._catch_up(revision)
+            await self._catch_up(self.live, revision)
         if self.newest.revision < revision:
             message = (
                 f"{field} asks for revision {revision}, but this server has only reached"
@@ -67,10 +70,7 @@ class Revisions:
 
     async def resumed(self, revision: int, allow_newer: bool, min_revision: int) -> Snapshot:
         """The revision of a resume token, or the newest where that is gone and may be replaced."""
-        newest = await self.at_least(min_revision)
-        # The revisions of plain files are hashes, and so have no order to wait in.
-        if self.live:
-            newest = await self.at_least(revision, "resume_token")
+        newest = await self.at_least(revision, "resume_token")
         if newest.revision == revision:
             return newest
         if revision >= min_revision and (recipe := self.history.find(revision)):
@@ -88,12 +88,10 @@ class Revisions:
         if snapshot.revision != self.newest.revision:
             self.history.renew(snapshot)
 
-    async def _catch_up(self, revision: int) -> None:
-        if self.live is None:
-            return
+    async def _catch_up(self, live: LiveData, revision: int) -> None:
         if self._waiting >= self._settings.max_waiting:
             raise overloaded(f"{self._waiting} calls are waiting for a later revision")
-        self.live.refresh()
+        live.refresh()
         self._waiting += 1
         try:
             async with asyncio.timeout(CATCH_UP_SECONDS):

@@ -11,6 +11,7 @@ from nearwise_server.ingest.shapes import parse_shape, to_wkt
 from nearwise_server.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.query_messages import axes, given_axes, position_of
+from nearwise_server.search.limits import check_size
 from nearwise_server.validation import MAX_ATTRIBUTES, check_rows
 
 _TEXT_FIELDS = ("id", "name", "text", "other_names")
@@ -48,10 +49,10 @@ def _attribute_columns(messages: Sequence[data_pb2.Row]) -> dict[str, pa.Array]:
                 continue
             if name not in columns:
                 count = len(columns) + 1
-                limits.check_at_most("attributes", count, MAX_ATTRIBUTES, "names")
+                check_size("attributes", count, MAX_ATTRIBUTES, "names")
                 cells = count * len(messages)
-                limits.check_at_most(
-                    "rows", cells, limits.MAX_ATTRIBUTE_CELLS, "rows times attributes"
+                check_size(
+                    "rows", cells, limits.MAX_ATTRIBUTE_CELLS, "cells (rows by attribute names)"
                 )
                 columns[name] = kind, [None] * len(messages)
             first_kind, values = columns[name]

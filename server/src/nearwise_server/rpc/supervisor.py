@@ -152,8 +152,8 @@ def _prepare(
 ) -> None:
     """Do once what every worker would otherwise do for itself."""
     from nearwise_server.index.files import save
+    from nearwise_server.precompile import warm_up
     from nearwise_server.rpc.plain_files import index_files
-    from nearwise_server.search.search import warm_up
 
     if not settings.store:
         save(index_files(load, progress), index)

@@ -17,6 +17,7 @@ from nearwise_server.rpc.resume import Tokens
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.search.limits import check_size
 from nearwise_server.search.query import Query
 
 # Past this many written objects, searching again is quicker than checking them.
@@ -138,7 +139,7 @@ class Topic:
 
         async def keep(message: bytes) -> None:
             result.extend(message)
-            limits.check_at_most("the watched hits", len(result), limits.MAX_WATCH_BYTES, "bytes")
+            check_size("the watched ranking", len(result), limits.MAX_WATCH_BYTES, "bytes")
 
         began = monotonic()
         ranking = Ranking(snapshot, query, self._tokens)

@@ -15,6 +15,7 @@ from nearwise_server.rpc.metrics import WATCH_UPDATES, Metrics
 from nearwise_server.rpc.refusals import not_serving, overloaded
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.topic import MAX_CHECKED_IDS, Topic, Touched
+from nearwise_server.search.limits import check_size
 
 PROGRESS_SECONDS = 10.0
 
@@ -109,9 +110,9 @@ def _check(request: WatchRequest) -> None:
         raise invalid("k", search.k or "unbounded", allowed, Reason.LIMIT_EXCEEDED)
     if search.resume_token:
         raise invalid("resume_token", search.resume_token, "empty in a watch")
-    limits.check_at_most("previous_ids", len(request.previous_ids), limits.MAX_WATCH_K, "ids")
+    check_size("previous_ids", len(request.previous_ids), limits.MAX_WATCH_K, "entries")
     # It is held for as long as the watch lasts.
-    limits.check_at_most("request", request.ByteSize(), limits.MAX_WATCH_REQUEST_BYTES, "bytes")
+    check_size("request", request.ByteSize(), limits.MAX_WATCH_REQUEST_BYTES, "bytes")
 
 
 def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[str]) -> list[str]:

@@ -19,6 +19,7 @@ from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.precompile import warm_up
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.addresses import Address
@@ -27,7 +28,6 @@ from nearwise_server.rpc.monitoring import WorkerState
 from nearwise_server.rpc.service import Service
 from nearwise_server.rpc.settings import Settings
 from nearwise_server.rpc.shared import Shared
-from nearwise_server.search.search import warm_up
 
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MAX_MESSAGE_BYTES,
