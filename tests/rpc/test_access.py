@@ -1,0 +1,116 @@
+import subprocess
+
+import grpc
+import pytest
+from grpc import StatusCode
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from nearwise.v1.data_pb2 import CreateCollectionRequest, ListCollectionsRequest
+from nearwise.v1.ranking_pb2 import WatchRequest
+from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
+from nearwise_server.errors import UserError
+from nearwise_server.rpc.access import Access
+from nearwise_server.rpc.addresses import Address
+from nearwise_server.rpc.settings import Settings
+from tests.serving import PATIENCE, ask, refusal, serving
+
+LIST = ListCollectionsRequest()
+
+
+@pytest.fixture(scope="module")
+def pem(tmp_path_factory):
+    """Self-signed certificates and keys: server.crt, server.key, and so on."""
+    folder = tmp_path_factory.mktemp("pem")
+    for name in ("server", "client", "stranger"):
+        command = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1"
+            f" -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+            f" -keyout {name}.key -out {name}.crt"
+        )
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture
+def tls(pem):
+    return {"tls_cert": str(pem / "server.crt"), "tls_key": str(pem / "server.key")}
+
+
+def bearer(token):
+    return [("authorization", f"Bearer {token}")]
+
+
+def code_over_tls(served, pem, identity=None):
+    pair = [(pem / f"{identity}.{part}").read_bytes() for part in ("key", "crt") if identity]
+    credentials = grpc.ssl_channel_credentials((pem / "server.crt").read_bytes(), *pair)
+    with grpc.secure_channel(served.server.address, credentials) as channel:
+        return NearwiseServiceStub(channel).ListCollections.future(LIST, timeout=PATIENCE).code()
+
+
+def test_tokens_have_scopes_and_health_needs_none(tmp_path):
+    (tmp_path / "tokens").write_text("# the dashboard\nread:look\n\n")
+    settings = {"token_file": str(tmp_path / "tokens"), "tokens": "write:change"}
+    create = CreateCollectionRequest(name="flats", kind="KIND_OBJECTS")
+    with serving(store=str(tmp_path / "store"), **settings) as served:
+        stub = served.stub
+        for metadata in ([], bearer("loo"), bearer(""), [("authorization", "Basic look")]):
+            for call, request in (
+                (stub.ListCollections, LIST),
+                (stub.Search, ask()),
+                (stub.SearchMany, iter(())),
+                (stub.Watch, WatchRequest(search=ask())),
+                (stub.CreateCollection, create),
+            ):
+                assert refusal(call, request, metadata=metadata).code == StatusCode.UNAUTHENTICATED
+        for method in ("Upsert", "Delete", "CreateCollection", "DropCollection"):
+            call = served.channel.unary_unary(f"/nearwise.v1.NearwiseService/{method}")
+            assert refusal(call, b"", metadata=bearer("look")).code == StatusCode.PERMISSION_DENIED
+        stub.CreateCollection(create, metadata=bearer("change"))
+        for token in ("look", "change"):
+            assert len(stub.ListCollections(LIST, metadata=bearer(token)).collections) == 1
+        health = health_pb2_grpc.HealthStub(served.channel).Check(health_pb2.HealthCheckRequest())
+        assert health.status == health.SERVING
+
+
+def test_tls(pem, tls):
+    with serving({}, **tls) as served:
+        assert code_over_tls(served, pem) == StatusCode.OK
+        assert served.stub.ListCollections.future(LIST).code() == StatusCode.UNAVAILABLE
+
+
+def test_mutual_tls_admits_only_certificates_of_its_authority(pem, tls):
+    with serving({}, tls_client_ca=str(pem / "client.crt"), **tls) as served:
+        codes = [code_over_tls(served, pem, who) for who in ("client", "stranger", None)]
+    assert codes == [StatusCode.OK, StatusCode.UNAVAILABLE, StatusCode.UNAVAILABLE]
+
+
+def test_listening_beyond_loopback_needs_tls_and_authentication_or_the_flag(pem, tls):
+    def allowed(host, **settings):
+        try:
+            Access(Settings(**settings)).check_exposure(Address.parse(f"{host}:1", "--listen"))
+        except UserError as error:
+            assert "--allow-unprotected-network" in str(error)
+            return False
+        return True
+
+    assert all(map(allowed, ("127.0.0.1", "localhost", "[::1]")))
+    assert not any(map(allowed, ("0.0.0.0", "[::]")))
+    assert not allowed("0.0.0.0", **tls)
+    assert not allowed("0.0.0.0", tokens="read:a")
+    assert allowed("0.0.0.0", tokens="read:a", **tls)
+    assert allowed("0.0.0.0", tls_client_ca=str(pem / "client.crt"), **tls)
+    assert allowed("0.0.0.0", allow_unprotected_network=True)
+
+
+def test_bad_credentials_are_refused_at_the_start_without_showing_secrets(pem, tls):
+    for settings, expected in (
+        ({"tokens": "admin:hunter2"}, "entry 1 of NEARWISE_TOKENS"),
+        ({"tokens": " , "}, "has no tokens"),
+        ({"token_file": str(pem / "missing")}, "--token-file"),
+        ({"tls_cert": tls["tls_cert"]}, "--tls-key"),
+        (tls | {"tls_key": str(pem / "client.key")}, "its unencrypted key"),
+        (tls | {"tls_client_ca": str(pem / "client.key")}, "--tls-client-ca"),
+    ):
+        with pytest.raises(UserError, match=expected) as caught:
+            Access(Settings(**settings))
+        assert "hunter2" not in str(caught.value)

@@ -1,0 +1,85 @@
+import math
+
+import pytest
+from grpc import StatusCode
+
+from nearwise.v1.data_pb2 import (
+    CreateCollectionRequest,
+    DeleteRequest,
+    DropCollectionRequest,
+    GetRequest,
+    ListCollectionsRequest,
+    Row,
+    UpsertRequest,
+)
+from tests.serving import ask, refusal
+
+HERE = {"lat": 0, "lon": 0}
+
+
+def test_a_search_sees_the_write_before_it(live):
+    written = live.put("flats", z=0)
+    [message] = live.stub.Search(ask(k=1))
+    assert (message.header.revision, message.hits[0].id) == (written, "z")
+    assert live.remove("flats", "z", "never there") == written + 1
+    assert live.hits(ask())[0].id == "a"
+    assert live.metric("nearwise_revision") == written + 1
+
+
+def test_get_gives_back_what_was_written(live):
+    attributes = {"seats": {"number": 0}, "open": {"boolean": False}, "note": {"text": ""}}
+    square = "POLYGON ((0 0, 0.01 0, 0.01 0.01, 0 0.01, 0 0))"
+    rows = [
+        Row(id="0870", name="Café", text="tea", other_names="咖啡", attributes=attributes, **HERE),
+        Row(id="park", shape=square, lat=0.005, lon=0.005),
+    ]
+    live.stub.Upsert(UpsertRequest(collection="places", rows=rows))
+    found = live.stub.Get(GetRequest(collection="places", ids=["park", "missing", "0870"]))
+    assert list(found.rows) == rows[::-1]
+
+
+def test_a_shape_needs_no_position(live):
+    line = '{"type": "LineString", "coordinates": [[-0.01, 0.003], [0.01, 0.003]]}'
+    live.stub.Upsert(
+        UpsertRequest(collection="places", rows=[Row(id="l", text="tram", shape=line)])
+    )
+    assert live.hits(ask("tram"))[0].id == "c"
+
+
+@pytest.mark.parametrize(
+    ("bad", "field"),
+    [
+        (Row(id="y"), "rows[1]"),
+        (Row(id="y", x=1, y=2), "rows[1]"),
+        (Row(id="y", lat=91, lon=0), "rows[1].lat"),
+        (Row(id="y", lat=0, lon=math.nan), "rows[1].lon"),
+        (Row(**HERE), "rows[1].id"),
+        (Row(id="z", **HERE), "rows[1].id"),
+        (Row(id="y", shape="POLYGON (("), "rows[1].shape"),
+        (Row(id="y", attributes={"price": {"text": "low"}}, **HERE), "rows[1].attributes.price"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_one_bad_row_refuses_the_whole_batch(live, bad, field):
+    good = Row(id="z", attributes={"price": {"number": 1}}, **HERE)
+    refused = refusal(live.stub.Upsert, UpsertRequest(collection="flats", rows=[good, bad]))
+    assert (refused.code, refused.field) == (StatusCode.INVALID_ARGUMENT, field)
+    assert not live.stub.Get(GetRequest(collection="flats", ids=["z"])).rows
+
+
+def test_collections_are_created_once_and_dropped_once(live):
+    create = CreateCollectionRequest(name="plots", kind="KIND_OBJECTS", planar=True)
+    live.stub.CreateCollection(create)
+    live.stub.Upsert(UpsertRequest(collection="plots", rows=[Row(id="p", x=500, y=0)]))
+    assert refusal(live.stub.CreateCollection, create).code == StatusCode.ALREADY_EXISTS
+    plots = live.stub.ListCollections(ListCollectionsRequest()).collections[-1]
+    assert (plots.name, plots.planar, plots.size) == ("plots", True, 1)
+    drop = DropCollectionRequest(name="plots")
+    live.stub.DropCollection(drop)
+    assert refusal(live.stub.DropCollection, drop).code == StatusCode.NOT_FOUND
+    assert refusal(live.stub.CreateCollection, CreateCollectionRequest(name="a")).field == "kind"
+
+
+def test_a_server_of_plain_files_refuses_writes(plain):
+    refused = refusal(plain.stub.Delete, DeleteRequest(collection="flats", ids=["flat1"]))
+    assert (refused.code, refused.reason) == (StatusCode.FAILED_PRECONDITION, "READ_ONLY")
