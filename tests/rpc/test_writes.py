@@ -80,6 +80,7 @@ def test_collections_are_created_once_and_dropped_once(live):
     assert refusal(live.stub.CreateCollection, CreateCollectionRequest(name="a")).field == "kind"
 
 
-def test_a_server_of_plain_files_refuses_writes(plain):
+def test_a_server_of_plain_files_refuses_writes_and_get(plain):
     refused = refusal(plain.stub.Delete, DeleteRequest(collection="flats", ids=["flat1"]))
     assert (refused.code, refused.reason) == (StatusCode.FAILED_PRECONDITION, "READ_ONLY")
+    assert refusal(plain.stub.Get, GetRequest(collection="places")).reason == "READ_ONLY"

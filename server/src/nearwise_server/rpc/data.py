@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from nearwise.v1 import common_pb2, data_pb2
 from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
@@ -20,6 +21,9 @@ from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.row_messages import messages_of, rows_of
 from nearwise_server.search.limits import check_size
 from nearwise_server.validation import check_collection_name
+
+if TYPE_CHECKING:
+    from nearwise_server.store.live import LiveData
 
 _KINDS: dict[int, Kind] = {data_pb2.Kind.Value(f"KIND_{kind.name}"): kind for kind in Kind}
 _GET_BATCH_ROWS = 256
@@ -45,6 +49,7 @@ class Data:
         request = call.request(data_pb2.GetRequest)
         check_size("ids", len(request.ids), limits.MAX_ROWS, "entries")
         snapshot = await self._revisions.at_least(request.min_revision)
+        self._store("keeps only what searches need, not whole rows")
         job = partial(_get, snapshot, request.collection, request.ids)
         return await self._reads.run(job, call.request_bytes)
 
@@ -86,13 +91,7 @@ class Data:
 
     async def _write(self, call: Call, make: Callable[[Snapshot], Change], rows: int = 0) -> int:
         await self._revisions.at_least(0)
-        live = self._revisions.live
-        if live is None:
-            message = (
-                "this server was started from plain files and could not keep a write;"
-                " import them into a store and serve that with --store"
-            )
-            raise UserError(message, Reason.READ_ONLY)
+        live = self._store("could not keep a write")
 
         def write() -> int:
             change = make(live.snapshot)
@@ -103,6 +102,15 @@ class Data:
         self._metrics.observe(WRITE, monotonic() - call.started)
         self._metrics.add(ROWS_WRITTEN, rows)
         return revision
+
+    def _store(self, lack: str) -> LiveData:
+        if self._revisions.live is None:
+            message = (
+                f"this server was started from plain files and {lack};"
+                " import them into a store and serve that with --store"
+            )
+            raise UserError(message, Reason.READ_ONLY)
+        return self._revisions.live
 
 
 def _describe(snapshot: Snapshot, words: int) -> bytes:

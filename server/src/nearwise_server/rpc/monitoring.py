@@ -34,7 +34,7 @@ class WorkerState:
     sizes: dict[tuple[str, str], int]
 
 
-@dataclass
+@dataclass(eq=False)
 class Monitor:
     """Combines the workers. `states` leaves out any that is not serving."""
 
