@@ -18,7 +18,7 @@ from nearwise.v1 import query_pb2, ranking_pb2
 
 Item = TypeVar("Item")
 
-_log = logging.getLogger("nearwise")
+_log = logging.getLogger("nearwise.client")
 _log.addHandler(logging.NullHandler())
 
 _FIRST_PAUSE = 0.05

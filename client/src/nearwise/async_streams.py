@@ -108,3 +108,9 @@ class AsyncResultStream(_AsyncStream[SearchResult], ManyCursor):
                 yield request
 
         return requests()
+
+    def _abandon(self) -> None:
+        if self._call:
+            # Ends gRPC's task that waits for the next request.
+            self._send(None)
+        super()._abandon()

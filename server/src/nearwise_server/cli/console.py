@@ -1,5 +1,6 @@
 """Messages for people. They go to standard error, which leaves standard output to results."""
 
+import logging
 import sys
 import threading
 import time
@@ -14,6 +15,18 @@ _BETWEEN_NOTICES = 10.0
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+class _Sayer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def show_logs(debug: bool) -> None:
+    """The client warns when it reconnects. A private server logs the cause of an internal error."""
+    logging.getLogger("nearwise.client").handlers = [_Sayer(logging.WARNING)]
+    if debug:
+        logging.basicConfig()
 
 
 @contextmanager

@@ -25,9 +25,11 @@ def _run(argv: Sequence[str] | None) -> int:
     # Imported here so that Ctrl-C during the imports is caught too.
     from nearwise import NearwiseError
     from nearwise_server.cli.commands import command_parser
-    from nearwise_server.cli.console import say
+    from nearwise_server.cli.console import say, show_logs
     from nearwise_server.cli.parsing import UsageError
 
+    debug = bool(os.environ.get("NEARWISE_DEBUG"))
+    show_logs(debug)
     try:
         arguments = command_parser().parse_args(argv)
         arguments.run(arguments)
@@ -46,7 +48,7 @@ def _run(argv: Sequence[str] | None) -> int:
         say("nearwise: out of memory")
         return 1
     except Exception as error:
-        if os.environ.get("NEARWISE_DEBUG"):
+        if debug:
             raise
         say(f"nearwise: internal error: {error!r}; NEARWISE_DEBUG=1 shows where")
         return 1

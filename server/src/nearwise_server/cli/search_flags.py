@@ -102,7 +102,8 @@ def written_preferences(arguments: argparse.Namespace) -> list[tuple[Subject, di
 
 
 def question(arguments: argparse.Namespace, client: Client) -> Question:
-    options = given(arguments, SearchOptions.__annotations__) | chosen_collections(arguments)
+    options = given(arguments, SearchOptions.__annotations__)
+    options.update(chosen_collections(arguments))
     options["k"] = arguments.k
     collections = cache(lambda: client.collections(timeout=arguments.timeout))
 
@@ -117,7 +118,7 @@ def question(arguments: argparse.Namespace, client: Client) -> Question:
 
     if "where" in options:
         options["where"] = resolve(options["where"], "objects", options.get("objects"))
-    preferences = []
+    preferences: list[Preference] = []
     for written, own in written_preferences(arguments):
         if "where" in own:
             features = own.get("features", options.get("features"))

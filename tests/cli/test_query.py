@@ -1,0 +1,142 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from nearwise import Away, Circle, Client, Near, SearchOptions
+from nearwise_server import demo
+from tests.client.support import FLATS, code_blocks, refusing_address
+
+FILES = "--objects hotels.csv --features places.csv"
+
+
+@pytest.fixture
+def query(nearwise):
+    return lambda line: nearwise("query", "--format", "jsonl", *shlex.split(line))
+
+
+@pytest.mark.parametrize(
+    ("flags", "preferences", "options"),
+    [
+        ("coffee wifi --radius 300 -k 3", "coffee wifi", {"radius": 300, "k": 3}),
+        ("--relevance cosine park --algorithm ifa", "park", {"relevance": "cosine"}),
+        (
+            "--near tram --with radius=90 weight=2 required --away bar --with required=no"
+            " --near cafe --with quality=rating 'where=rating<0.5' --radius 200 --combine sum",
+            [
+                Near("tram", radius=90, weight=2, required=True),
+                Away("bar"),
+                Near("cafe", quality="rating", where=[("rating", "<", 0.5)]),
+            ],
+            {"radius": 200, "combine": "sum"},
+        ),
+        (
+            "bar --where postcode=0870 --where 'price <= 60' --where lift=true",
+            "bar",
+            {"where": [("postcode", "=", "0870"), ("price", "<=", 60), ("lift", "=", True)]},
+        ),
+        (
+            """bar --where 'postcode NOT IN (870, "a, b")' --where "room_type!='Room'" """,
+            "bar",
+            {"where": [("postcode", "=", "0870"), ("room_type", "!=", "Room")]},
+        ),
+        ("bar --bbox -10,60,24.94,61", "bar", {"bbox": (-10, 60, 24.94, 61)}),
+        (
+            "bar --circle lon=24.95,lat=60.17,radius=99",
+            "bar",
+            {"circle": Circle(lat=60.17, lon=24.95, radius=99)},
+        ),
+        ("bar --ids 5,7 --ids 9 --attributes ''", "bar", {"ids": list("579"), "attributes": []}),
+        ("bar -k all --min-score 0.98", "bar", {"k": None, "min_score": 0.98}),
+    ],
+)
+def test_flags_ask_what_the_client_asks(query, served_city, flags, preferences, options):
+    with Client(served_city) as client:
+        hits = [hit.to_dict() for hit in client.search(preferences, objects="flats", **options)]
+    assert query(f"{flags} --objects flats").records == hits != []
+
+
+def test_every_option_of_search_has_a_flag(nearwise, capsys):
+    with pytest.raises(SystemExit):
+        nearwise("query", "--help")
+    flags = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
+    assert {name.replace("_", "-") for name in SearchOptions.__annotations__} <= flags
+
+
+def test_files_a_server_and_the_demo_agree(query, nearwise):
+    from_files = query(f"'coffee wifi' {FILES}")
+    assert from_files.records == query("'coffee wifi' --objects hotels").records
+    assert "hotels.csv: loaded" in from_files.err
+    shown = nearwise("demo")
+    best = from_files.records[0]
+    assert best["name"] in shown.out and best["matches"][0]["name"] in shown.out
+    assert demo.CREDIT in shown.err
+
+
+def test_with_sets_options_for_one_file(query):
+    Path("a=b.csv").write_bytes("id,up,across,name\n1,60.17,24.94,Pöllö\n".encode("cp1252"))
+    refused = query("bar --objects a=b.csv --features places.csv")
+    assert refused.status == 1 and "--with encoding=" in refused.err
+    found = query(
+        "bar --objects a=b.csv --with encoding=cp1252 lat-column=up lon_column=across"
+        " --objects other=hotels.csv --features places.csv --objects objects"
+    )
+    assert [hit["name"] for hit in found.records] == ["Pöllö"]
+
+
+def test_stats_give_the_token_of_the_next_page(query):
+    first = query("bar --objects flats -k 4 --stats")
+    [token] = re.findall(r"--resume-token=\S+", first.err)
+    rest = query(f"bar --objects flats -k all {token}").records
+    assert first.records + rest == query(f"bar --objects flats -k {FLATS}").records
+    assert "features_pruned=" in first.err
+
+
+def test_an_unknown_keyword_gets_a_hint_and_an_empty_answer(query):
+    status, out, err = query("cofee --objects hotels")
+    assert (status, out) == (0, "")
+    assert "no feature has 'cofee'; did you mean 'coffee'?" in err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "give keywords"),
+        ("bar -k 0", "k is '0'; it must be at least 1"),
+        ("bar --radius far", "--radius: invalid number value: 'far'"),
+        ("bar --radius nan --objects flats", "radius is nan"),
+        ("bar --with radios=3", "'radios'; it must be one of radius"),
+        ("--with radius=3 --near bar", "--with must follow"),
+        ("bar --where price", "must be like 'price<=60'"),
+        ("bar --objects flats --where cost=1", "price"),
+        ("bar --objects flats --where 'price<cheap'", "cheap"),
+        ("bar --bbox 1,2,3", "WEST,SOUTH,EAST,NORTH"),
+        ("bar --circle 60,24,5", "lat=52.5"),
+        ("bar --objects hostels", "hotels"),
+        ("bar --objects hotels.csv", "both --objects FILE and --features FILE"),
+        ("bar --objects missing.csv --features places.csv", "missing.csv"),
+        (f"bar {FILES} --objects places.csv", "NAME=places.csv"),
+        (f"bar {FILES} --server SERVER", "either --server or files"),
+        (f"bar {FILES} --map hotels.csv", "a .html file"),
+        ("bar --server SERVER", "no connection"),
+        ("bar --token-file missing", "missing: No such file"),
+        ("bar '--\x1b[2J\n'", "unrecognized"),
+    ],
+)
+def test_a_mistake_is_one_line(query, flags, message):
+    with refusing_address() as address:
+        status, out, err = query(flags.replace("SERVER", address))
+    assert status and not out
+    assert message in err and err.startswith("nearwise: ") and err[:-1].isprintable()
+
+
+@pytest.mark.parametrize("page", ["cli.md", "recipes.md"])
+def test_the_documented_commands_work(nearwise, page):
+    lines = "".join(code_blocks(page, "sh")).replace("\\\n", "").splitlines()
+    commands = [shlex.split(line)[1:] for line in lines if not line.startswith("nearwise serve")]
+    assert commands
+    for words in commands:
+        status, out, err = nearwise(*words)
+        assert status == 0 and "no feature" not in err and "no object" not in err, (words, err)
+        assert out or words[0] in ("import", "export")
