@@ -296,7 +296,7 @@ class GetResponse(google.protobuf.message.Message):
     revision: builtins.int
     @property
     def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Row]:
-        """Those that exist, in the order asked."""
+        """Those that exist, each once, in the order asked."""
 
     def __init__(
         self,

@@ -36,7 +36,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_COLLECTION_EXISTS: _ErrorReason.ValueType  # 4
     """ALREADY_EXISTS."""
     ERROR_REASON_READ_ONLY: _ErrorReason.ValueType  # 5
-    """FAILED_PRECONDITION. The server was started from plain files and could not keep a write."""
+    """FAILED_PRECONDITION. The server was started from plain files: no writes and no Get."""
     ERROR_REASON_REVISION_EXPIRED: _ErrorReason.ValueType  # 6
     """FAILED_PRECONDITION. The resume token's revision is gone: start again or allow_newer_revision."""
     ERROR_REASON_REVISION_NOT_REACHED: _ErrorReason.ValueType  # 7
@@ -71,7 +71,7 @@ ERROR_REASON_COLLECTION_NOT_FOUND: ErrorReason.ValueType  # 3
 ERROR_REASON_COLLECTION_EXISTS: ErrorReason.ValueType  # 4
 """ALREADY_EXISTS."""
 ERROR_REASON_READ_ONLY: ErrorReason.ValueType  # 5
-"""FAILED_PRECONDITION. The server was started from plain files and could not keep a write."""
+"""FAILED_PRECONDITION. The server was started from plain files: no writes and no Get."""
 ERROR_REASON_REVISION_EXPIRED: ErrorReason.ValueType  # 6
 """FAILED_PRECONDITION. The resume token's revision is gone: start again or allow_newer_revision."""
 ERROR_REASON_REVISION_NOT_REACHED: ErrorReason.ValueType  # 7

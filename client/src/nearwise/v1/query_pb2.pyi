@@ -222,7 +222,8 @@ class SearchRequest(google.protobuf.message.Message):
     """
     min_revision: builtins.int
     """Read this revision or a later one, such as that of a write made through another server. A server
-    that is behind waits up to 5 s; then the reason is REVISION_NOT_REACHED. Default: any.
+    that is behind waits up to 5 s; then the reason is REVISION_NOT_REACHED. A server of plain
+    files ignores it. Default: any.
     """
     @property
     def preferences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Preference]:
@@ -301,9 +302,9 @@ class Preference(google.protobuf.message.Message):
     Default: false.
     """
     radius: builtins.float
-    """Where influence has halved, or range ends (inclusive). Metres, finite, above 0. Default: 500."""
+    """Where influence has halved, or range ends (inclusive). Metres, 10^-30 to 10^30. Default: 500."""
     weight: builtins.float
-    """Finite and above 0; only 1 with COMBINE_MIN. Default: 1."""
+    """10^-30 to 10^30; only 1 with COMBINE_MIN. Default: 1."""
     relevance: global___Relevance.ValueType
     """Default: coverage."""
     match: global___KeywordMatch.ValueType
@@ -313,7 +314,9 @@ class Preference(google.protobuf.message.Message):
     required: builtins.bool
     """Also drop each object with no match within radius (with away: with one). Default: false."""
     offset: builtins.float
-    """Influence starts to fall only past this distance. Metres, finite, at least 0. Default: 0."""
+    """Influence starts to fall only past this distance. Metres, 0 to 10^30; only 0 with the other
+    neighborhoods. Default: 0.
+    """
     quality: builtins.str
     """A number attribute of the features, from 0 to 1, that multiplies relevance. Missing counts as 0.
     Default: none.
@@ -398,7 +401,7 @@ class Circle(google.protobuf.message.Message):
     x: builtins.float
     y: builtins.float
     radius: builtins.float
-    """Metres, finite, above 0. Required."""
+    """Metres, 10^-30 to 10^30. Required."""
     def __init__(
         self,
         *,

@@ -124,7 +124,7 @@ class NearwiseServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Get(self, request, context):
-        """Reads rows by id.
+        """Reads rows by id. Needs a server with a store.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -57,7 +57,7 @@ class NearwiseServiceStub:
         nearwise.v1.data_pb2.GetRequest,
         nearwise.v1.data_pb2.GetResponse,
     ]
-    """Reads rows by id."""
+    """Reads rows by id. Needs a server with a store."""
 
     Upsert: grpc.UnaryUnaryMultiCallable[
         nearwise.v1.data_pb2.UpsertRequest,
@@ -122,7 +122,7 @@ class NearwiseServiceAsyncStub:
         nearwise.v1.data_pb2.GetRequest,
         nearwise.v1.data_pb2.GetResponse,
     ]
-    """Reads rows by id."""
+    """Reads rows by id. Needs a server with a store."""
 
     Upsert: grpc.aio.UnaryUnaryMultiCallable[
         nearwise.v1.data_pb2.UpsertRequest,
@@ -197,7 +197,7 @@ class NearwiseServiceServicer(metaclass=abc.ABCMeta):
         request: nearwise.v1.data_pb2.GetRequest,
         context: _ServicerContext,
     ) -> typing.Union[nearwise.v1.data_pb2.GetResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.GetResponse]]:
-        """Reads rows by id."""
+        """Reads rows by id. Needs a server with a store."""
 
     @abc.abstractmethod
     def Upsert(
