@@ -11,17 +11,17 @@ RUN find /opt/nearwise -name "*.py" -exec touch -d 2020-01-01 {} +
 RUN /opt/nearwise/bin/python -m compileall -q -j 0 /opt/nearwise/lib
 # Kernels for the builder's own processor would be compiled again on any other.
 ENV NUMBA_CPU_NAME=generic
-RUN NEARWISE_CACHE_DIR=/opt/nearwise/compiled /opt/nearwise/bin/python -m nearwise_server.precompile
-COPY deploy/entrypoint.sh /opt/nearwise/bin/entrypoint.sh
-RUN chmod -R a+rX /opt/nearwise
+RUN NEARWISE_CACHE_DIR=/var/cache/nearwise /opt/nearwise/bin/python -m nearwise_server.precompile
+RUN chmod -R a+rX /opt/nearwise /var/cache/nearwise
 
 FROM python:3.11-slim-bookworm
 # osmium links to it.
 RUN apt-get update && apt-get install -y --no-install-recommends libexpat1 \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --no-create-home nearwise \
-    && install -d -o nearwise /var/lib/nearwise /var/cache/nearwise
+    && install -d -o nearwise /var/lib/nearwise /var/cache/nearwise/indexes
 COPY --from=build /opt/nearwise /opt/nearwise
+COPY --from=build /var/cache/nearwise/kernels /var/cache/nearwise/kernels
 ENV PATH=/opt/nearwise/bin:$PATH \
     NUMBA_CPU_NAME=generic \
     NEARWISE_CACHE_DIR=/var/cache/nearwise \
@@ -29,5 +29,5 @@ ENV PATH=/opt/nearwise/bin:$PATH \
     NEARWISE_METRICS=0.0.0.0:9464
 USER 10001
 EXPOSE 50051 9464
-ENTRYPOINT ["/opt/nearwise/bin/entrypoint.sh"]
+ENTRYPOINT ["nearwise"]
 CMD ["serve", "--store", "/var/lib/nearwise"]

@@ -11,7 +11,7 @@ services:
       # There is no TLS, so the port is published to this machine alone.
       NEARWISE_ALLOW_UNPROTECTED_NETWORK: "true"
     ports: ["127.0.0.1:50051:50051"]
-    volumes: ["store:/var/lib/nearwise", "cache:/var/cache/nearwise"]
+    volumes: ["store:/var/lib/nearwise"]
     tmpfs: [/tmp]
     read_only: true
     cap_drop: [ALL]
@@ -48,6 +48,5 @@ services:
 
 volumes:
   store:
-  cache:
   prometheus:
   grafana:

@@ -14,7 +14,7 @@ def postgres():
 @pytest.fixture
 def postgres_url(postgres, tmp_path, monkeypatch):
     monkeypatch.setattr("nearwise_server.store.postgres.cache_folder", lambda: tmp_path)
-    return postgres.new_database()
+    return postgres.new_schema()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psycopg
 
-from tests.store.programs import free_port, program
+from benchmarks.harness import free_port
+from tests.store.programs import program
 
 PASSWORD = "hunter2secret"
 
@@ -30,7 +31,8 @@ class Postgres:
         self._run("initdb", "-U", "nearwise", "--pwfile=password", "-A", "md5", "-N", "-E", "UTF8")
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        # Only processes crash here, and without fsync they recover many times sooner.
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
         self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def stop(self):
@@ -41,10 +43,17 @@ class Postgres:
         return f"postgresql://nearwise:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
+        return self.url(self._create("DATABASE"))
+
+    def new_schema(self):
+        """As good as a database for a store, and hundreds of files smaller."""
+        return f"{self.url('postgres')}?options=-csearch_path%3D{self._create('SCHEMA')}"
+
+    def _create(self, what):
         name = f"store{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE {what} {name}")
+        return name
 
     def _run(self, name, *arguments):
         subprocess.run(

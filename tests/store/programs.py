@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import time
 
 import pytest
@@ -18,12 +17,6 @@ def unavailable(why):
 def program(name, *folders):
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
     return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def eventually(condition, seconds=120):

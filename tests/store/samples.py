@@ -11,6 +11,7 @@ import pytest
 from nearwise_server.errors import UserError
 from nearwise_server.rows import ARROW_TYPES, AttributeType, Kind, Rows
 from nearwise_server.store.encoding import encode
+from nearwise_server.store.live import LiveData
 from nearwise_server.store.sqlite import FILE_NAME
 from tests.store.programs import eventually
 
@@ -75,8 +76,6 @@ class Follower:
     """A started LiveData, with all that it told its listener."""
 
     def __init__(self, location):
-        from nearwise_server.store.live import LiveData
-
         self.publications, self.merges, self.failures = [], [], []
         self.live = LiveData(location, self)
         self.live.start()

@@ -9,7 +9,7 @@ import pytest
 from nearwise_server.changes import Delete, Drop, Replace, Upsert
 from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.store.indexer import MIN_MERGE_WEIGHT
+from nearwise_server.store.indexer import MAX_MERGE_WEIGHT, MIN_MERGE_WEIGHT
 from tests.store.programs import eventually
 from tests.store.samples import append, cafes, contents, flats, refused, sql
 
@@ -106,16 +106,17 @@ def test_an_attribute_keeps_its_type_whenever_a_replica_merged(filled, follow):
             follower.write(Upsert("flats", flats("d", floor="top")))
 
 
-def test_an_import_is_picked_up_whole(filled, store, follow):
+@pytest.mark.parametrize("size", [500, MAX_MERGE_WEIGHT])
+def test_an_import_is_picked_up_whole(filled, store, follow, size):
     follower = follow(filled)
-    store.import_rows("flats", flats(range(500), price="low"), replace=True)
+    store.import_rows("flats", flats(range(size), price="low"), replace=True)
     # This is checked against the import, whether or not the follower has seen it yet.
     assert follower.write(Upsert("flats", flats("z", price="high"))) == 4
     sizes = [len(snapshot.collection("flats")) for snapshot, _ in follower.publications]
-    assert sorted(set(sizes)) == [2, 500, 501]
+    assert sorted(set(sizes)) == [2, size, size + 1]
     follower.reach(store.import_rows("hotels", flats("h"), replace=False))
     assert set(follower.rows("hotels")) == {"h"}
-    assert index_names(store) == ["5"]
+    eventually(lambda: index_names(store) == ["5"])
 
 
 def test_a_collection_that_came_and_went_unseen_still_moves_the_revision(filled, store, follow):

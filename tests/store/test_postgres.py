@@ -5,7 +5,6 @@ import os
 import signal
 import traceback
 
-import psycopg
 import pytest
 
 from nearwise_server.changes import Replace, Upsert
@@ -42,11 +41,8 @@ def test_in_an_outage_reads_go_on_and_writes_fail_until_it_ends(postgres, postgr
 
 def test_a_frozen_database_fails_a_write(postgres_url, monkeypatch):
     with open_store(postgres_url, create=True) as store:
-        ((backend,),) = sql(
-            postgres_url,
-            "SELECT pid FROM pg_stat_activity"
-            " WHERE application_name = 'nearwise' AND datname = current_database()",
-        )
+        with store.reading() as log:
+            backend = log._value("SELECT pg_backend_pid()")
         os.kill(backend, signal.SIGSTOP)
         try:
             with monkeypatch.context() as patch, refused(Reason.STORE_UNAVAILABLE, "no answer"):
@@ -57,10 +53,23 @@ def test_a_frozen_database_fails_a_write(postgres_url, monkeypatch):
         assert store.import_rows("flats", flats("a"), replace=False) == 1
 
 
+def test_the_database_s_report_of_a_full_disk_is_passed_on(postgres_url):
+    with open_store(postgres_url, create=True) as store:
+        sql(
+            postgres_url,
+            """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN RAISE disk_full; END';
+            CREATE TRIGGER no_room BEFORE INSERT ON nearwise_log EXECUTE FUNCTION no_room()""",
+        )
+        with refused(Reason.STORE_FULL):
+            store.import_rows("flats", flats("a"), replace=False)
+        assert store.head().revision == 0
+
+
 def test_writes_are_durable_even_if_the_database_defaults_otherwise(postgres_url):
-    name = psycopg.conninfo.conninfo_to_dict(postgres_url)["dbname"]
-    sql(postgres_url, f"ALTER DATABASE {name} SET synchronous_commit = off")
-    with open_store(postgres_url, create=True) as store, store.writing() as log:
+    url = f"{postgres_url}%20-csynchronous_commit%3Doff"
+    assert sql(url, "SHOW synchronous_commit") == [("off",)]
+    with open_store(url, create=True) as store, store.writing() as log:
         assert log._value("SHOW synchronous_commit") == "on"
 
 

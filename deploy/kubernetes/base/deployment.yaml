@@ -72,8 +72,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: cache, mountPath: /var/cache/nearwise}
+            - {name: indexes, mountPath: /var/cache/nearwise/indexes}
             - {name: tmp, mountPath: /tmp}
       volumes:
-        - {name: cache, emptyDir: {}}
+        - {name: indexes, emptyDir: {}}
         - {name: tmp, emptyDir: {}}

@@ -61,14 +61,24 @@ class Indexer:
         self._cache = IndexCache(store.index_folder)
         self._report = report
 
+    def after_import(self, version: Version) -> Version:
+        """Writes wait for this, so a small import is replayed and its merge left for later."""
+        with self._store.reading() as log:
+            position = version.position
+            small = log.rows_imported_after(position) < MAX_MERGE_WEIGHT
+            tail = log.tail(position) if small and log.passed_through(position) else None
+        if tail is None:
+            return self.rebuilt(version)
+        return version.after(tail._replace(weight=MAX_MERGE_WEIGHT))
+
     def rebuilt(self, version: Version) -> Version:
-        """Reach the head of the log from any version, however far behind."""
+        """Reach the head of the log from any version, building at most once on this machine."""
         with self._exclusively():
             version = self._cached_after(version.merged_at) or version
             with self._store.reading() as log:
                 if not log.passed_through(version.position):
                     version = Version.empty()
-                imported = log.has_import_after(version.position)
+                imported = log.rows_imported_after(version.position)
                 tail = log.tail(version.position)
             version = version.after(tail)
             del tail

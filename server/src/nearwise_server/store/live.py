@@ -160,7 +160,7 @@ class LiveData:
         return True
 
     def _rebuild(self) -> None:
-        self._publish(self._indexer.rebuilt(self._version), None)
+        self._publish(self._indexer.after_import(self._version), None)
 
     def _publish(self, version: Version, changes: Sequence[Change] | None) -> None:
         self._version = version
@@ -211,4 +211,4 @@ class LiveData:
 
 
 def _can_replay(log: Log, position: Position) -> bool:
-    return log.passed_through(position) and not log.has_import_after(position)
+    return log.passed_through(position) and not log.rows_imported_after(position)

@@ -112,12 +112,11 @@ class Log:
         query = "SELECT stamp FROM nearwise_revisions WHERE revision = ?"
         return position == ORIGIN or position.stamp == self._value(query, position.revision)
 
-    def has_import_after(self, position: Position) -> bool:
+    def rows_imported_after(self, position: Position) -> int:
         query = (
-            "SELECT 1 FROM nearwise_log"
-            " WHERE revision > ? AND operation = 'replace' AND row_count > 0 LIMIT 1"
+            "SELECT sum(row_count) FROM nearwise_log WHERE revision > ? AND operation = 'replace'"
         )
-        return bool(self._value(query, position.revision))
+        return int(self._value(query, position.revision) or 0)
 
     def tail(self, position: Position) -> Tail:
         changes, total = [], 0
