@@ -64,15 +64,16 @@ def test_json_lines_keep_their_types(load, refusal):
 def test_geojson(load):
     content = collection(
         feature(shapely.geometry.mapping(shapely.force_3d(UTM_SQUARE)), {"name": "Park"}, id="p"),
-        feature({"type": "Point", "coordinates": [500_000, 0, 12]}, {"id": "q"}, id=1),
+        feature({"type": "Point", "coordinates": ["500000", 0, 12]}, {"id": "q"}, id=1),
         feature(None, id="r"),
+        feature({"type": "Point", "coordinates": [None, 0]}, id="s"),
         crs={"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32633"}},
     )
     read = load(content, file="a.geojson")
     assert (read.id, read.x) == (["p", "q"], pytest.approx([15, 15]))
     assert shapely.from_wkb(read.shape[0]).contains(shapely.Point(15, 0))
     assert read.shape[1] is None
-    assert read.summary.skipped == {"no position": 1}
+    assert read.summary.skipped == {"no position": 2}
 
 
 @pytest.mark.parametrize(

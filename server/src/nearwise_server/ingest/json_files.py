@@ -63,6 +63,9 @@ def read_json(load: Load) -> Source:
 
 def _read_collection(load: Load, collection: dict[str, Any]) -> Source:
     features = collection["features"]
+    for number, feature in enumerate(features, start=1):
+        if not isinstance(feature, _Feature):
+            raise UserError(f'feature {number}: it must be an object with "type": "Feature"')
     ids = [_osm_id(feature) for feature in features]
     if features and all(ids) and collection.get("generator") != GENERATOR:
         elements = map(_to_element, ids, features)
@@ -77,8 +80,8 @@ def _read_collection(load: Load, collection: dict[str, Any]) -> Source:
     return source
 
 
-def _osm_id(feature: object) -> str:
-    value = str(feature.get("@id") or feature.get("id")) if isinstance(feature, _Feature) else ""
+def _osm_id(feature: _Feature) -> str:
+    value = str(feature.get("@id") or feature.get("id"))
     return value if _OSM_ID.fullmatch(value) else ""
 
 

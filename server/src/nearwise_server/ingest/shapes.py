@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -53,10 +54,12 @@ def point_wkb(x: float, y: float) -> bytes:
 def geojson_to_wkb(geometry: object) -> bytes | None:
     """An unreadable geometry comes back as its own text, to be refused in its row's name."""
     match geometry:
-        case None | {"coordinates": [] | None | [None, None]}:
+        case None | {"coordinates": [] | None | [None | "", _] | [_, None | ""]}:
             return None
-        case {"type": "Point", "coordinates": [float() | int() as x, float() | int() as y, *_]}:
-            return point_wkb(x, y)
+        case {"type": "Point", "coordinates": [x, y, *_]}:
+            # Files made from spreadsheets often quote their numbers.
+            with suppress(TypeError, ValueError):
+                return point_wkb(float(x), float(y))
     text = json.dumps(geometry)
     parsed = geo_library("shapely").from_geojson(text, on_invalid="fix")
     return text.encode() if parsed is None else bytes(parsed.wkb)
