@@ -56,6 +56,8 @@ def test_shapes_are_parsed_and_printed():
     assert (x, y) == (1, 1)
     assert to_wkt(pa.array([wkb, None])) == ["POLYGON ((0 0, 2 0, 2 2, 0 2, 0 0))", None]
     assert parse_shape("POINT Z (1 2 3)") == (None, 1, 2)
-    for text in "", "POINT EMPTY", "POLYGON ((", "CIRCULARSTRING (0 0, 1 1, 2 0)":
+    deep = "GEOMETRYCOLLECTION (" * 100_000 + "POINT (1 1)" + ")" * 100_000
+    assert parse_shape("MULTIPOINT (" + ", ".join(["(1 2)"] * 100) + ")")[1:] == (1, 2)
+    for text in deep, "", "POINT EMPTY", "POLYGON ((", "CIRCULARSTRING (0 0, 1 1, 2 0)":
         with pytest.raises(UserError):
             parse_shape(text)

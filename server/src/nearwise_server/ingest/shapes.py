@@ -1,9 +1,11 @@
 """Areas and lines: parsing them, finding a point on them, and printing them."""
 
 import json
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ Geometries = NDArray[Any]
 EDGE_DEGREES = 0.05
 # A parsed geometry is several times the size of its WKB, so columns are parsed in pieces.
 _BATCH_ROWS = 1 << 16
+_MAX_DEPTH = 64
 # Points are most of the data, and are too simple to need shapely.
 _POINT_PREFIX = b"\x01\x01\x00\x00\x00"
 _POINT = np.dtype([("prefix", "V5"), ("x", "<f8"), ("y", "<f8")])
@@ -87,6 +90,7 @@ def parse(column: pa.Array | pa.ChunkedArray) -> Geometries:
     if column.type in (pa.binary(), pa.large_binary()):
         parsers = [(shapely.from_wkb, np.ones(len(values), bool))]
     else:
+        values = np.array([None if _too_deep(text or "") else text for text in values], object)
         first = np.array([(text or "").lstrip()[:1] for text in values], str)
         is_json, is_hex = first == "{", first == "0"
         parsers = [
@@ -102,6 +106,15 @@ def parse(column: pa.Array | pa.ChunkedArray) -> Geometries:
     except NotImplementedError as error:
         raise UserError("a shape has curves; it must have only straight edges") from error
     return geometries
+
+
+def _too_deep(text: str) -> bool:
+    """GEOS parses by recursion with no limit, so deep enough nesting crashes the process."""
+    if text.count("(") + text.count("[") + text.count("{") <= _MAX_DEPTH:
+        return False
+    # Brackets within JSON's strings close nothing.
+    brackets = re.sub(r'(?s)"(?:[^"\\]|\\.)*+"?|[^"()\[\]{}]+', "", text)
+    return max(accumulate(1 if mark in "([{" else -1 for mark in brackets), default=0) > _MAX_DEPTH
 
 
 def locate(
