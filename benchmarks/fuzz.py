@@ -65,6 +65,8 @@ SHAPES = [
     "GEOMETRYCOLLECTION (" * 100_000 + "POINT (1 1)" + ")" * 100_000,
     '{"type": "Polygon", "coordinates": [[]]}',
     '{"type": "Point", "coordinates": ' + "[" * 100_000 + "]" * 100_000 + "}",
+    '{"type": "GeometryCollection", "x": "]}", "geometries": [' * 50_000 + "]}" * 50_000,
+    "010700000001000000" * 100_000,
     "0102000000ffffff7f",
 ]
 
@@ -197,7 +199,7 @@ def fuzz(channel: grpc.Channel, requests: int, seed: int) -> Counter[str]:
         result = outcome(channel, method, damage(rng, encoded) if rng.random() < 0.15 else encoded)
         outcomes[result] += 1
         if result in FAILURES:
-            print(f"request {number}, {method}: {result}\n{str(request)[:1500]}", file=sys.stderr)
+            print(f"request {number}, {method}: {result}\n{encoded[:500]!r}", file=sys.stderr)
             if result == "UNAVAILABLE":
                 break
     return outcomes

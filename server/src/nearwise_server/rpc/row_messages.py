@@ -34,6 +34,9 @@ def rows_of(messages: Sequence[data_pb2.Row], kind: Kind, planar: bool) -> Rows:
 def _place(message: data_pb2.Row, planar: bool, field: str) -> tuple[bytes | None, float, float]:
     if not message.shape:
         return None, *position_of(message, planar, field)
+    # The parser would also take hexadecimal WKB, in which deep nesting can crash it unchecked.
+    if message.shape.lstrip().startswith("0"):
+        raise invalid(f"{field}.shape", message.shape, "a geometry in WKT or GeoJSON")
     shape, x, y = parse_shape(message.shape, f"{field}.shape", planar)
     # Get gives both a shape and a position, and what it gives can be written back.
     if given_axes(message):
