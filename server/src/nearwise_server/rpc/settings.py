@@ -36,7 +36,7 @@ class Settings:
     max_deadline: float = _setting(600.0, "the longest that any search may run", "SECONDS")
     max_streams: int = _setting(512, "open searches and search_many streams, in each worker")
     max_subscribers: int = _setting(1000, "open watches, in each worker")
-    max_waiting: int = _setting(128, "calls that may wait for a turn, in each worker")
+    max_waiting: int = _setting(256, "calls that may wait for a turn, in each worker")
     max_stream_memory: int = _setting(256, "working memory of one search", "MIB")
     max_search_memory: int = _setting(1024, "working memory of a worker's open searches", "MIB")
     keep_revisions: float = _setting(60.0, "how long a served revision can be resumed", "SECONDS")
