@@ -51,6 +51,8 @@ class RevisionExpiredError(NearwiseError):
 class UnavailableError(NearwiseError):
     """The server or its store cannot be reached, or is not ready."""
 
+    code = grpc.StatusCode.UNAVAILABLE
+
 
 class ResourceExhaustedError(NearwiseError):
     """The server is overloaded, its disk is full, or the message is too large."""
@@ -115,11 +117,10 @@ def from_rpc(failure: grpc.RpcError, address: str) -> NearwiseError:
     reset = "RST_STREAM" in message or "Stream removed" in message
     if reset or code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         return disconnected(address, message.rpartition("last error: ")[2])
+    if code is grpc.StatusCode.DEADLINE_EXCEEDED:
+        return DeadlineExceededError(f"the timeout passed before {address} had finished")
     return from_status(errors_pb2.Status(code=code.value[0], message=message))
 
 
 def disconnected(address: str, cause: str) -> NearwiseError:
-    message = f"no connection to a Nearwise server at {address} ({cause})"
-    return from_status(
-        errors_pb2.Status(code=grpc.StatusCode.UNAVAILABLE.value[0], message=message)
-    )
+    return UnavailableError(f"no connection to a Nearwise server at {address} ({cause})")

@@ -1,9 +1,12 @@
 """A client for the server that the flags name, or for a private one that holds their files."""
 
 import argparse
+import atexit
+import gc
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,7 +64,7 @@ def connect(arguments: argparse.Namespace) -> AbstractContextManager[Client]:
         return remote_client(arguments)
     if arguments.server:
         raise UsageError(f"give either --server or files such as {named[0].value!r}, not both")
-    return private_client(files.load(files.data_files(named, arguments)))
+    return private_client(partial(files.load, files.data_files(named, arguments)))
 
 
 def remote_client(arguments: argparse.Namespace) -> Client:
@@ -82,8 +85,13 @@ def remote_client(arguments: argparse.Namespace) -> Client:
 
 
 @contextmanager
-def private_client(rows: Mapping[str, "Rows"]) -> Iterator[Client]:
+def private_client(load: Callable[[], Mapping[str, "Rows"]]) -> Iterator[Client]:
     """Runs a real server in this process, so that files and servers are searched by one path."""
+    # The imports make many objects and little garbage. Walking them, here and at exit, is slow.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Read first, so that a faulty file is reported before the engine is even imported.
+    rows = load()
     with ExitStack() as stack:
         with progress("starting the engine") as step:
             from nearwise_server.rpc.server import local_server

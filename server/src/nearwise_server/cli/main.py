@@ -12,6 +12,8 @@ from nearwise_server.errors import UserError
 def main(argv: Sequence[str] | None = None) -> int:
     # gRPC would log what the error message already says.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Nothing here multiplies matrices, and numpy would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Files and pipes get UTF-8 whatever the locale; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nearwise import Client, Hit, SearchStream, Update
 from nearwise.results import Ranking
@@ -23,6 +24,9 @@ from nearwise_server.errors import invalid
 from nearwise_server.ingest import read_rows
 from nearwise_server.output import FORMATS, printable, write_hits, write_map
 from nearwise_server.output.escaping import json_text
+
+if TYPE_CHECKING:
+    from nearwise_server.rows import Rows
 
 _DEMO_KEYWORDS = "coffee wifi"
 _WITH = "options for the keywords before it alone: --near subway --with radius=400 required"
@@ -75,15 +79,10 @@ def query(arguments: argparse.Namespace) -> None:
 
 
 def demo(arguments: argparse.Namespace) -> None:
-    from nearwise_server.rows import Kind
-
     if not arguments.subjects:
         arguments.subjects = [Subject("near", _DEMO_KEYWORDS)]
     _check_before_loading(arguments)
-    hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
-    places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
-    say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
-    with connecting.private_client({"hotels": hotels, "places": places}) as client:
+    with connecting.private_client(_load_demo) as client:
         stats = _print_ranking(client, arguments).stats
     say(
         f"The server expanded {stats.features_expanded:,} matching places and pruned"
@@ -91,6 +90,15 @@ def demo(arguments: argparse.Namespace) -> None:
     )
     say("Try: nearwise demo --near sushi --near park --away nightclub --map hotels.html")
     say(demo_data.CREDIT)
+
+
+def _load_demo() -> dict[str, "Rows"]:
+    from nearwise_server.rows import Kind
+
+    hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
+    places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
+    say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
+    return {"hotels": hotels, "places": places}
 
 
 def watch(arguments: argparse.Namespace) -> None:
