@@ -27,7 +27,6 @@ def test_a_full_disk_fails_writes_cleanly_while_reads_go_on(tmp_path):
         on_small_disk + scenario, cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    assert "cannot keep the index" in result.stderr
 
 
 def fill(file):
@@ -61,6 +60,8 @@ def scenario(disk):
         with refused(Reason.STORE_FULL):
             open_store(str(disk / "another"), create=True)
         server.live.merge()
+        assert server.live.snapshot.recent_rows == 0
+        assert list(store.index_folder.iterdir()) == []
         assert ranked(client) == kept
 
         (disk / "filler").unlink()
