@@ -44,6 +44,12 @@ class Searches:
 
     async def search(self, call: Call) -> bytes:
         request = call.request(SearchRequest)
+        # What it may send before it counts as a stream. One that is bound to be long has none, so
+        # that a refusal comes before its first hit.
+        allowance = SMALL_ANSWER_BYTES
+        if request.whole_ranking or request.k > _SMALL_K:
+            self._turns.admit(Lane.LONG)
+            allowance = 0
         if call.started < self._turns.rest_ends:
             self._turns.admit(Lane.SHORT)
             await self._turns.take(Lane.SHORT)
@@ -51,9 +57,6 @@ class Searches:
         ranking, message = await self._start(request, report)
         if ranking.stats is not None:
             return message
-        # One that is bound to be long takes its place, or is refused, before it sends anything.
-        k = ranking.query.k
-        allowance = SMALL_ANSWER_BYTES if k is not None and k <= _SMALL_K else 0
         with ExitStack() as stack:
 
             async def send(message: bytes) -> None:

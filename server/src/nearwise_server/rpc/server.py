@@ -97,7 +97,7 @@ def local_server(
 def _worker(
     settings: Settings, address: Address, shared: Shared, load: Load | None, progress: Progress
 ) -> Worker:
-    from nearwise_server.rpc.plain_files import index_files
+    from nearwise_server.rpc.loading import index_files
     from nearwise_server.rpc.worker import Worker
 
     return Worker(settings, address, shared, partial(index_files, load or dict, progress), progress)

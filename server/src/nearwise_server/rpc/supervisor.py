@@ -24,6 +24,7 @@ from nearwise_server.rpc.settings import Settings
 from nearwise_server.rpc.shared import Shared, share_between
 
 if TYPE_CHECKING:
+    from nearwise_server.index.snapshot import Snapshot
     from nearwise_server.rpc.server import Load, Progress
 
 # gRPC does not survive a fork.
@@ -152,13 +153,12 @@ def _prepare(
 ) -> None:
     """Do once what every worker would otherwise do for itself."""
     from nearwise_server.index.files import save
-    from nearwise_server.precompile import warm_up
-    from nearwise_server.rpc.plain_files import index_files
+    from nearwise_server.rpc.loading import index_files, load_kernels
 
-    if not settings.store:
+    if settings.store:
+        load_kernels(progress)
+    else:
         save(index_files(load, progress), index)
-    progress("Loading the search kernels (the first run compiles them)")
-    warm_up()
     pipe.send(None)
 
 
@@ -166,9 +166,14 @@ def _work(
     pipe: Connection, settings: Settings, address: Address, index: Path, shared: Shared
 ) -> None:
     from nearwise_server.index.files import load
+    from nearwise_server.precompile import warm_up
     from nearwise_server.rpc.worker import Worker
 
-    worker = Worker(settings, address, shared, partial(load, index), lambda _: None)
+    def map_index() -> Snapshot:
+        warm_up()
+        return load(index)
+
+    worker = Worker(settings, address, shared, map_index, lambda _: None)
 
     def answer_supervisor() -> None:
         with suppress(EOFError, OSError):

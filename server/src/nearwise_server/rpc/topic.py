@@ -1,6 +1,7 @@
 """One watched search, kept current for all who subscribe to it."""
 
 import asyncio
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
@@ -22,7 +23,8 @@ from nearwise_server.search.query import Query
 
 # Past this many written objects, searching again is quicker than checking them.
 MAX_CHECKED_IDS = 1000
-# Keeps an object that ties with the last hit, whichever way its score was rounded.
+# Keeps an object that ties with the last hit, whichever way its score was rounded. A subnormal
+# score is too coarse for any margin, and gives no floor.
 _SCORE_MARGIN = 1 - 1e-6
 
 
@@ -116,7 +118,9 @@ class Topic:
             return True
         query = self._query
         ids = written if query.ids is None else written.intersection(query.ids)
-        floor = hits[-1].score * _SCORE_MARGIN if len(hits) == query.k else query.min_score
+        floor = query.min_score
+        if len(hits) == query.k and hits[-1].score > sys.float_info.min:
+            floor = hits[-1].score * _SCORE_MARGIN
         probe = replace(query, ids=list(ids), k=1, min_score=floor, attributes=())
         return bool((await self._run(snapshot, probe, suggest=False)).hits)
 

@@ -19,10 +19,10 @@ from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.precompile import warm_up
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.addresses import Address
+from nearwise_server.rpc.loading import load_kernels
 from nearwise_server.rpc.metrics import SERVICE
 from nearwise_server.rpc.monitoring import WorkerState
 from nearwise_server.rpc.service import Service
@@ -42,7 +42,7 @@ _SWITCH_SECONDS = 0.0002
 
 
 class Worker:
-    """`index` gives the snapshot of plain files, and is not called where there is a store."""
+    """`index` loads the kernels and gives the snapshot of plain files. A store does not use it."""
 
     def __init__(
         self,
@@ -141,14 +141,13 @@ class Worker:
             # Plain files have no use for the database drivers.
             from nearwise_server.store.live import LiveData
 
-            self._progress("Opening the store")
             revisions.live = live = LiveData(self._settings.store, self.service)
             revisions.identity = str(live.identity).encode()
+            load_kernels(self._progress)
+            self._progress("loading the store")
             live.start()
         else:
             self.service.published(self._index(), None)
-        self._progress("Loading the search kernels (the first run compiles them)")
-        warm_up()
 
 
 async def _report(status: health.aio.HealthServicer, state: int) -> None:

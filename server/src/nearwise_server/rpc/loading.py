@@ -1,19 +1,27 @@
-"""The index of plain files, which never changes."""
+"""The slow steps before serving: the kernels, and the index of plain files."""
 
 from collections.abc import Callable, Mapping
 
 from xxhash import xxh3_64
 
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.precompile import warm_up
 from nearwise_server.rows import Rows
 
 _HASH_BATCH_ROWS = 1 << 16
 
 
+def load_kernels(progress: Callable[[str], None]) -> None:
+    progress("loading the search kernels (the first run compiles them, which takes a minute)")
+    warm_up()
+
+
 def index_files(
     load: Callable[[], Mapping[str, Rows]], progress: Callable[[str], None]
 ) -> Snapshot:
+    # Files first, so that a mistake in one does not wait for the compiler.
     collections = load()
+    load_kernels(progress)
     return Snapshot.build(
         collections, _content_hash(collections), read_only=True, progress=progress
     )
