@@ -89,6 +89,11 @@ class Indexer:
         with self._exclusively():
             return self._cached_after(version.merged_at) or self._merge(version)
 
+    def compact(self, revision: int) -> None:
+        """One worker at a time, so that the others find nothing left to do."""
+        with self._exclusively():
+            self._store.compact(revision)
+
     def has_newer_index(self, version: Version) -> bool:
         position = self._cache.newest()
         return position is not None and position.revision > version.merged_at

@@ -111,7 +111,7 @@ class LiveData:
             self._publish(version.after(log.tail(version.position)), [])
         self._listener.merged(time.monotonic() - started)
         # One merge behind, so that other replicas and their caches seldom have to rebuild.
-        self._store.compact(before.merged_at)
+        self._indexer.compact(before.merged_at)
 
     def close(self) -> None:
         """A merge under way is abandoned: it holds nothing that the log lacks."""

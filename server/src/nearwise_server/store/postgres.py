@@ -17,8 +17,6 @@ SILENCE_SECONDS = LOCK_SECONDS + 2
 _DEFAULTS = {"connect_timeout": 5, "application_name": "nearwise"}
 _SESSION = f"""
     SET lock_timeout = '{LOCK_SECONDS}s';
-    -- A frozen server must not keep the others from writing.
-    SET idle_in_transaction_session_timeout = '60s';
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off'
 """
@@ -27,8 +25,13 @@ _CREATION_LOCK = int.from_bytes(b"nearwise")
 
 class PostgresDatabase(Database):
     begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    # This mode lets readers through.
-    begin_writing = "BEGIN ISOLATION LEVEL READ COMMITTED; LOCK nearwise_store IN EXCLUSIVE MODE"
+    begin_writing = """
+        BEGIN ISOLATION LEVEL READ COMMITTED;
+        -- A frozen server must not keep the others from writing.
+        SET LOCAL idle_in_transaction_session_timeout = '30s';
+        -- This mode lets readers through.
+        LOCK nearwise_store IN EXCLUSIVE MODE
+    """
     driver_error = psycopg.Error
 
     def __init__(self, url: str):
