@@ -62,6 +62,13 @@ class Cursor(Generic[Item]):
         self._established = True
         self._failures = 0
 
+    def _can_read(self) -> bool:
+        if self._error:
+            raise self._error
+        if self._call is None and self._client._closed:
+            self._recover(None)
+        return not self._finished
+
     def _discard(self) -> None:
         self._finished = True
         self._discarded |= bool(self._items)
@@ -70,7 +77,7 @@ class Cursor(Generic[Item]):
     def _recover(self, failure: grpc.RpcError | None) -> float:
         """The pause before the next call, or the error. None is a call that ended too early."""
         if self._client._closed:
-            raise errors.NearwiseError("the client was closed before the end of the stream")
+            raise errors.NearwiseError("the client is closed")
         address = self._client.address
         if failure:
             error = errors.from_rpc(failure, address)

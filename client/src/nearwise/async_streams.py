@@ -50,8 +50,8 @@ class _AsyncStream(Cursor[Item]):
         return self._items.popleft()
 
     async def _read(self) -> None:
-        if self._error:
-            raise self._error
+        if not self._can_read():
+            return
         if self._call is None:
             self._call = self._start(self._client._stub)
         failure = response = None

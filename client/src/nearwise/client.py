@@ -1,5 +1,6 @@
 """The blocking client."""
 
+import time
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
 from nearwise.results import Collection
 from nearwise.streams import ResultStream, SearchStream, WatchStream, finish
+
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -137,6 +140,14 @@ class Client(Connection):
             return method(request, timeout=self._time_limit(timeout), metadata=self._metadata)
         except grpc.RpcError as failure:
             raise from_rpc(failure, self.address) from None
+
+    def _pause(self, seconds: float) -> None:
+        """Before version 1.80, gRPC makes headway in reconnecting only while a call is waiting."""
+        end = time.monotonic() + seconds
+        # ValueError is a channel that has been closed meanwhile.
+        with suppress(grpc.RpcError, ValueError):
+            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=seconds, wait_for_ready=True)
+        time.sleep(max(end - time.monotonic(), 0))
 
     def _finish_calls(self) -> None:
         while self._answered:

@@ -2,7 +2,6 @@
 
 import queue
 import threading
-import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -55,8 +54,8 @@ class _Stream(Cursor[Item]):
         return self._items.popleft()
 
     def _read(self) -> None:
-        if self._error:
-            raise self._error
+        if not self._can_read():
+            return
         with self._reading:
             if self._call is None:
                 self._call = self._start(self._client._stub)
@@ -79,7 +78,7 @@ class _Stream(Cursor[Item]):
                     self._client._answered.append(self._detach())
                 return
         if not self._finished:
-            time.sleep(self._recover(failure))
+            self._client._pause(self._recover(failure))
 
     def _detach(self) -> Any:
         call, self._call = self._call, None
