@@ -24,7 +24,8 @@ RADIUS = 4.0
 TIMEOUT = 60
 
 kinds = st.sampled_from(["objects", "features"])
-ids = st.sampled_from("abcdefgh")
+IDS = list("abcde")
+ids = st.sampled_from(IDS)
 # A coarse planar grid, so that ties are common and distances tie exactly.
 coordinates = st.integers(0, 6).map(float)
 phrases = st.lists(st.sampled_from(WORDS), min_size=1, max_size=3).map(" ".join)
@@ -34,6 +35,8 @@ batches = st.lists(
     max_size=5,
     unique_by=lambda row: row["id"],
 )
+deletions = st.lists(ids, min_size=1, max_size=4, unique=True)
+edit_lists = st.lists(batches | deletions, min_size=2, max_size=4)
 # Keywords, their relevance, what to stay away from, and k.
 searches = st.tuples(
     phrases,
@@ -99,11 +102,19 @@ class Machine(RuleBasedStateMachine):
         self.rows[kind].update({row["id"]: row for row in batch})
         return batch
 
+    @rule(kind=kinds, edits=edit_lists, lose_index=st.booleans())
+    def edit_and_restart(self, kind, edits, lose_index):
+        """Rules alone seldom leave a restart several edits of one row to replay."""
+        for edit in edits:
+            (self.upsert if isinstance(edit[0], dict) else self.delete)(kind, edit)
+            self.every_watch_arrives_at_the_true_top()
+        self.restart(lose_index)
+
     @rule(kind=kinds, batch=batches)
     def upsert(self, kind, batch):
         self.committed(self.client.upsert(kind, self.remember(kind, batch)))
 
-    @rule(kind=kinds, doomed=st.lists(ids, min_size=1, max_size=4, unique=True))
+    @rule(kind=kinds, doomed=deletions)
     def delete(self, kind, doomed):
         self.committed(self.client.delete(kind, doomed))
         for id_ in doomed:
@@ -172,8 +183,8 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def the_rows_are_those_written(self):
         for kind, rows in self.rows.items():
-            served = self.client.get(kind, list("abcdefgh"), min_revision=self.revision)
-            expected = [rows[id_] for id_ in "abcdefgh" if id_ in rows]
+            served = self.client.get(kind, IDS, min_revision=self.revision)
+            expected = [rows[id_] for id_ in IDS if id_ in rows]
             assert [{key: row[key] for key in rows[row["id"]]} for row in served] == expected
 
 
@@ -185,8 +196,8 @@ def test_any_history_agrees_with_the_oracle(location, request):
     run_machine(
         lambda: Machine(new_location()),
         settings=settings(
-            max_examples=8,
-            stateful_step_count=25,
+            max_examples=15,
+            stateful_step_count=15,
             derandomize=True,
             deadline=None,
             database=None,
