@@ -56,6 +56,8 @@ class Cursor(Generic[Item]):
 
     def _invoke(self, method: Any, request: object) -> Any:
         timeout = None if self._deadline is None else self._deadline - time.monotonic()
+        if timeout is not None and timeout <= 0:
+            raise errors.timed_out(self._client.address)
         return method(request, timeout=timeout, metadata=self._client._metadata)
 
     def _progress(self) -> None:

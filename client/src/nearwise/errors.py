@@ -118,8 +118,12 @@ def from_rpc(failure: grpc.RpcError, address: str) -> NearwiseError:
     if reset or code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         return disconnected(address, message.rpartition("last error: ")[2])
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-        return DeadlineExceededError(f"the timeout passed before {address} had finished")
+        return timed_out(address)
     return from_status(errors_pb2.Status(code=code.value[0], message=message))
+
+
+def timed_out(address: str) -> NearwiseError:
+    return DeadlineExceededError(f"the timeout passed before {address} had finished")
 
 
 def disconnected(address: str, cause: str) -> NearwiseError:
