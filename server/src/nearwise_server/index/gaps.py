@@ -24,7 +24,7 @@ from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, se
 from nearwise_server.index.neighbors import ANY, next_neighbor
 from nearwise_server.index.object_tree import ObjectSet, object_bounds
 from nearwise_server.index.outlines import shape_of
-from nearwise_server.kernel.compiler import bulk_kernel, helper, inline
+from nearwise_server.kernel.compiler import bulk_kernel, helper, spliced
 from nearwise_server.kernel.structs import Floats32, Ints32, Struct, local_ints
 
 _lowering = threading.Lock()
@@ -96,7 +96,7 @@ def _lower_features(gaps: Gaps, index: InvertedFile, objects: ObjectSet, lowered
     return count
 
 
-@inline
+@spliced
 def _gap(
     index: InvertedFile, feature: int, objects: ObjectSet, limit: float, hint: int
 ) -> tuple[float, int]:

@@ -68,12 +68,22 @@ def _vertices(wkb: Any, planar: bool) -> tuple[Floats, Bytes, Ints]:
     owners = np.concatenate([owners[is_area][areas], owners[~is_area]])
     order = np.argsort(owners, kind="stable")
     paths = np.concatenate([rings, parts[~is_area]])[order]
-    if not planar:
-        paths = shapely.segmentize(paths, EDGE_DEGREES)
     coordinates, path = shapely.get_coordinates(paths, return_index=True)
+    if not planar:
+        coordinates, path = _cut_long_edges(coordinates, path)
     joins = np.where(order[path] < len(rings), RING, LINE).astype(np.uint8)
     joins[np.diff(path, append=-1) != 0] = NOTHING
     return coordinates, joins, owners[order][path]
+
+
+def _cut_long_edges(coordinates: Floats, path: Ints) -> tuple[Floats, Ints]:
+    """shapely's `segmentize` would do, but it fails on paths that have no length."""
+    edges = np.diff(coordinates, axis=0, append=coordinates[-1:])
+    edges[np.diff(path, append=-1) != 0] = 0
+    pieces = 1 + (np.hypot(*edges.T) / EDGE_DEGREES).astype(np.int64)
+    start = np.repeat(np.arange(len(pieces)), pieces)
+    piece = np.arange(len(start)) - (np.cumsum(pieces) - pieces)[start]
+    return coordinates[start] + edges[start] * (piece / pieces[start])[:, None], path[start]
 
 
 def _over_date_line(shapely: Any, part: Any) -> Any:

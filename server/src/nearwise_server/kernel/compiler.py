@@ -67,6 +67,14 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def spliced(function: Function) -> Function:
+    """Let one kernel or helper call a function that itself calls much.
+
+    numba optimises all callees anew at each level of calls, so each level costs seconds.
+    """
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def inline(function: Function) -> Function:
     """Let kernels call a function that is small or sits in a hot loop."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))

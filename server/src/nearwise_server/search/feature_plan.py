@@ -12,7 +12,7 @@ from nearwise_server.index.neighbors import FIRST as FIRST_NEIGHBOR
 from nearwise_server.index.neighbors import Neighbor, next_neighbor
 from nearwise_server.index.object_tree import object_bounds
 from nearwise_server.index.outlines import shape_of
-from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import local_floats
 from nearwise_server.search.match_tree import (
     CLOSED,
@@ -43,7 +43,7 @@ def start_features(state: State) -> None:
         _queue(state, (_score(state, wish, slot, 0.0), 0.0, NO_OBJECT, slot))
 
 
-@helper
+@spliced
 def step_features(state: State) -> None:
     queue, wish = state.scratch.queue, state.wishes[0]
     if not queue.size or not is_viable(state, queue.entries[0]):
@@ -61,7 +61,7 @@ def step_features(state: State) -> None:
         _walk(state, wish, entry[3], FIRST_NEIGHBOR)
 
 
-@inline
+@spliced
 def _split(state: State, wish: Wish, entry: Entry) -> None:
     scratch, slot = state.scratch, entry[3]
     was_closed = scratch.links[slot] == CLOSED
@@ -89,7 +89,7 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
     state.work += 8 * count
 
 
-@inline
+@spliced
 def _settle(state: State, wish: Wish, entry: Entry) -> None:
     """Send the top walk's object if this is its best walk, and take the walk a step on."""
     scratch, number, slot = state.scratch, entry[2], entry[3]

@@ -13,7 +13,7 @@ import numpy as np
 from nearwise_server.index.forest import FANOUT, SHIFT, cell_of, child_count, height
 from nearwise_server.index.geometry import larger
 from nearwise_server.index.inverted_file import WEIGHT_STEPS
-from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.search.query import Match, Relevance
 from nearwise_server.search.relevance import NO_MATCH, exact_relevances, scan_bounds, tier_bound
@@ -64,7 +64,7 @@ def plant_roots(state: State, wish: Wish) -> None:
                 wish.root_count += 1
 
 
-@inline
+@spliced
 def children_of(state: State, wish: Wish, slot: int) -> int:
     """The first slot of a node's children, or -1 after setting `state.stalled`."""
     link = state.scratch.links[slot]

@@ -11,7 +11,7 @@ from nearwise_server.index.bits import has_bit
 from nearwise_server.index.forest import FANOUT, child_count, height, pack_node, unpack_node
 from nearwise_server.index.geometry import Bounds, inside_out
 from nearwise_server.index.object_tree import first_by_id, node_bounds, part_index
-from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.search.probe import TIE_MARGIN, probe
 from nearwise_server.search.query import Combine, Neighborhood
 from nearwise_server.search.queue import NO_OBJECT, entry_at, pop, push
@@ -50,7 +50,7 @@ def start_objects(state: State) -> None:
             )
 
 
-@helper
+@spliced
 def step_objects(state: State) -> None:
     scratch, objects = state.scratch, state.objects
     if state.next_child < state.end_child:
@@ -82,7 +82,7 @@ def step_objects(state: State) -> None:
     state.end_child = FANOUT * index + child_count(size, level, index)
 
 
-@inline
+@spliced
 def _judge(state: State, which: int, level: int, index: int) -> None:
     """Queue a node or an object, unless it cannot hold a hit."""
     scratch, objects = state.scratch, state.objects
@@ -142,7 +142,7 @@ def survives(state: State, place: Bounds, number: int, rules_only: bool) -> bool
     return True
 
 
-@inline
+@spliced
 def _best_case(
     state: State, wish: Wish, place: Bounds, number: int, floor: float
 ) -> tuple[float, float, int]:

@@ -1,0 +1,107 @@
+import math
+
+import pytest
+
+from nearwise_server.changes import Delete, Replace
+from nearwise_server.errors import Reason, UserError
+from nearwise_server.rows import Box, Kind, Rows
+from nearwise_server.search import search as search_module
+from nearwise_server.search.query import (
+    Algorithm,
+    Circle,
+    Combine,
+    Condition,
+    Neighborhood,
+    Operator,
+    Preference,
+    Query,
+    Relevance,
+)
+from nearwise_server.search.search import Search
+from tests.engine.running import run, snapshot_of
+
+
+@pytest.fixture(scope="module")
+def snapshot():
+    rows = [
+        {
+            "id": id_,
+            "x": 0.0,
+            "y": 0.0,
+            "text": "cafe",
+            "attributes": {"price": price, "open": True},
+        }
+        for id_, price in (("cheap", 0.5), ("dear", 7.0))
+    ]
+    return snapshot_of(rows, rows, attribute_types={"price": float, "open": bool})
+
+
+def asking(keywords="cafe", query=None, **options):
+    return Query([Preference(keywords, **options)], **(query or {}))
+
+
+def where(attribute, operator, *values):
+    return asking(query={"where": [Condition(attribute, Operator(operator), values)]})
+
+
+@pytest.mark.parametrize(
+    ("query", "field", "says"),
+    [
+        (Query([]), "preferences", "empty"),
+        (Query([Preference("cafe")] * 17), "preferences", "at most 16"),
+        (asking(" ?! "), "preferences[0].keywords", "at least one word"),
+        (asking("a" * 5000), "preferences[0].keywords", "at most 4,096"),
+        (asking(" ".join(map(str, range(65)))), "preferences[0].keywords", "at most 64"),
+        (asking(radius=0), "preferences[0].radius", "is 0"),
+        (asking(radius=math.nan), "preferences[0].radius", "is nan"),
+        (asking(weight=-1), "preferences[0].weight", "above 0"),
+        (asking(weight=2, query={"combine": Combine.MIN}), "preferences[0].weight", "min"),
+        (asking(offset=-1), "preferences[0].offset", "from 0"),
+        (asking(away=True, relevance=Relevance.COUNT), "preferences[0].relevance", "Away"),
+        (
+            asking(away=True, neighborhood=Neighborhood.NEAREST),
+            "preferences[0].neighborhood",
+            "Away",
+        ),
+        (asking(quality="price"), "preferences[0].quality", "holds 7"),
+        (asking(quality="open"), "preferences[0].quality", "numbers"),
+        (asking(features="objects"), "preferences[0].features", "(features)"),
+        (asking(query={"k": 0}), "k", "at least 1"),
+        (asking(query={"min_score": math.inf}), "min_score", "finite"),
+        (asking(query={"objects": "flats"}), "objects", "(objects)"),
+        (asking(query={"attributes": ["size"]}), "attributes", "(open, price)"),
+        (asking(query={"bbox": Box(0, 0, 181, 1)}), "bbox.east", "-180 to 180"),
+        (asking(query={"bbox": Box(0, 2, 1, 1)}), "bbox.south", "at most north"),
+        (asking(query={"circle": Circle(0, 91, 5)}), "circle.lat", "-90 to 90"),
+        (asking(away=True, query={"algorithm": Algorithm.PUBLISHED}), "algorithm", "one Near"),
+        (where("size", "<", 1.0), "where[0].attribute", "(open, price)"),
+        (where("price", "<", "60"), "where[0].values", "a finite number"),
+        (where("price", "=", True), "where[0].values", "a finite number"),
+        (where("price", "<"), "where[0].values", "one value"),
+        (where("open", "<", True), "where[0].operator", "=, !="),
+    ],
+)
+def test_the_error_names_the_field_and_what_is_allowed(snapshot, query, field, says):
+    with pytest.raises(UserError) as refusal:
+        Search(snapshot, query)
+    assert refusal.value.field == field
+    assert field in str(refusal.value)
+    assert says in str(refusal.value)
+
+
+def test_a_deleted_row_does_not_spoil_a_quality(snapshot):
+    cleaned = snapshot.apply(Delete("features", ["dear"]), 1)
+    assert run(cleaned, asking(quality="price")).hits[0].score == 0.5
+
+
+def test_planar_and_geographic_do_not_mix(snapshot):
+    mixed = snapshot.apply(Replace("features", Rows.empty(Kind.FEATURES, planar=True)), 1)
+    with pytest.raises(UserError, match="must be geographic"):
+        Search(mixed, asking())
+
+
+def test_ifa_is_refused_past_its_limit(snapshot, monkeypatch):
+    monkeypatch.setattr(search_module, "MOST_PAIRS", 3)
+    with pytest.raises(UserError, match="this query has 4") as refusal:
+        Search(snapshot, asking(query={"algorithm": Algorithm.IFA}))
+    assert refusal.value.reason == Reason.LIMIT_EXCEEDED
