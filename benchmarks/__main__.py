@@ -1,0 +1,45 @@
+"""Compares Nearwise with its peers on the same queries, and stops if any result differs."""
+
+import argparse
+import os
+
+from benchmarks.datasets import RECIPES
+from benchmarks.interfaces import interfaces
+from benchmarks.paper import paper
+from benchmarks.peer_postgis import postgis
+from benchmarks.preferences import cliffs, three_preferences
+from benchmarks.search import one_preference
+from benchmarks.subject import Subject
+
+SUITES = {
+    "search": one_preference,
+    "preferences": three_preferences,
+    "interfaces": interfaces,
+    "cliffs": cliffs,
+    "postgis": postgis,
+    "paper": paper,
+}
+
+
+def main() -> None:
+    berlin = ["berlin"] if "NEARWISE_BERLIN" in os.environ else []
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES)[:3])
+    parser.add_argument(
+        "--data",
+        nargs="+",
+        choices=[*berlin, *RECIPES],
+        default=[*berlin, "10k-2.5M", "1M-5M"],
+        help="berlin needs $NEARWISE_BERLIN, a folder with berlin_listings.csv and berlin_pois.csv",
+    )
+    parser.add_argument("--queries", type=int, default=100, help="for each row of a table")
+    parser.add_argument("--seed", type=int, default=1, help="for the queries")
+    arguments = parser.parse_args()
+    for name in arguments.data:
+        with Subject(name, arguments.seed, arguments.queries) as subject:
+            for suite in arguments.suites:
+                SUITES[suite](subject)
+
+
+if __name__ == "__main__":
+    main()

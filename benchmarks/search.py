@@ -1,0 +1,68 @@
+"""One preference against SciPy, and what it takes to load and hold the data."""
+
+import time
+from functools import partial
+
+import numpy as np
+import psutil
+
+from benchmarks.harness import print_table
+from benchmarks.subject import RADIUS, Subject, check_equal, measure
+from nearwise_server.search.query import Preference, Query, Relevance
+
+RELEVANCES = ("coverage", "cosine")
+
+
+def served_scores(subject: Subject, relevance: str, keywords: str) -> list[float]:
+    return [hit.score for hit in subject.client.search(keywords, relevance=relevance)]
+
+
+def one_preference(subject: Subject) -> None:
+    peer, _, _ = subject.scipy, subject.snapshot, subject.client
+    rows = []
+    for relevance in RELEVANCES:
+        for words in range(1, 6):
+            asked = subject.draw(words)
+            scipy_ms, expected = measure(
+                partial(peer.gs_nna, relevance=relevance, k=10, radius=RADIUS), asked
+            )
+            queries = [
+                Query([Preference(one, relevance=Relevance[relevance.upper()])]) for one in asked
+            ]
+            engine_ms, results = measure(subject.engine, queries)
+            served_ms, served = measure(partial(served_scores, subject, relevance), asked)
+            check_equal(served, expected)
+            check_equal((np.exp2(scores) for scores, _ in results), expected)
+            means = scipy_ms.mean(), engine_ms.mean(), served_ms.mean()
+            rows.append([relevance, words, *means, np.median(subject.health_ms())])
+    rows.append(["both", "1 to 5", *np.mean([row[2:] for row in rows], axis=0)])
+    print_table(
+        f"{subject.name}: one preference, k = 10, mean ms",
+        [
+            "relevance",
+            "keywords",
+            "SciPy",
+            "engine",
+            "gRPC",
+            "health p50",
+            "SciPy ÷ engine",
+            "SciPy ÷ gRPC",
+        ],
+        [[*row, row[2] / row[3], row[2] / row[4]] for row in rows],
+    )
+    _footprint(subject)
+
+
+def _footprint(subject: Subject) -> None:
+    started = time.perf_counter()
+    stream = subject.client.search(subject.draw(3, 1)[0], k=100_000)
+    next(stream)
+    first = time.perf_counter() - started
+    count = 1 + sum(1 for _ in stream)
+    whole = time.perf_counter() - started
+    resident = psutil.Process(subject.server.process.pid).memory_info().rss
+    print_table(
+        f"{subject.name}: the server",
+        ["start to SERVING, s", "resident MB", "hits of k = 100,000", "first hit, ms", "all, ms"],
+        [[subject.server.seconds_to_serving, resident / 1e6, count, 1000 * first, 1000 * whole]],
+    )

@@ -1,0 +1,83 @@
+"""One data set, loaded on demand into each thing that is compared."""
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import grpc
+import numpy as np
+
+from benchmarks.datasets import dataset
+from benchmarks.harness import Server, health_check, running_server, timed
+from benchmarks.peer_scipy import Corpus, SciPyPeer
+from nearwise import Client
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.precompile import warm_up
+from nearwise_server.rows import Kind
+from nearwise_server.search.query import Query, Stats
+from nearwise_server.search.search import Search
+
+RADIUS = 500
+
+
+class Subject(ExitStack):
+    def __init__(self, name: str, seed: int, queries: int):
+        super().__init__()
+        self.name, self.data, self.queries = name, dataset(name), queries
+        self.rng = np.random.default_rng(seed)
+
+    def draw(self, words: int, count: int | None = None) -> list[str]:
+        return [self.data.keywords(self.rng, words) for _ in range(count or self.queries)]
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        warm_up()
+        rows = {kind.value: self.data.rows(kind) for kind in Kind}
+        return Snapshot.build(rows, read_only=True)
+
+    @cached_property
+    def scipy(self) -> SciPyPeer:
+        return SciPyPeer(Corpus(*map(self.data.rows, Kind)))
+
+    @cached_property
+    def server(self) -> Server:
+        # Compiled first, so that the server's start-up time is the data's.
+        warm_up()
+        files = "--objects", self.data.objects, "--features", self.data.features
+        return self.enter_context(running_server(*files))
+
+    @cached_property
+    def client(self) -> Client:
+        client = self.enter_context(Client(self.server.address))
+        list(client.search(self.draw(1, 1)[0]))
+        return client
+
+    @cached_property
+    def channel(self) -> grpc.Channel:
+        return self.enter_context(grpc.insecure_channel(self.server.address))
+
+    def health_ms(self) -> np.ndarray:
+        check = health_check(self.channel)
+        return measure(lambda _: check(), range(300))[0]
+
+    def engine(self, query: Query) -> tuple[np.ndarray, Stats]:
+        """The log2 scores of a search in this process, from keywords to hits."""
+        search, scores = Search(self.snapshot, query), []
+        while not search.done:
+            count = search.advance()
+            scores.append(search.state.scratch.hits[: 4 * count : 4].copy())
+        search.close()
+        return np.concatenate(scores), search.stats()
+
+
+def measure(function: Callable[[Any], Any], inputs: Iterable[Any]) -> tuple[np.ndarray, list[Any]]:
+    """Milliseconds and result for each input."""
+    seconds, results = zip(*(timed(function, one) for one in inputs), strict=True)
+    return 1000 * np.array(seconds), list(results)
+
+
+def check_equal(ours: Iterable[Any], theirs: Iterable[Any], atol: float = 0) -> None:
+    """Peers do not order ties, so rankings are compared by their scores."""
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-6, atol=atol)
