@@ -20,7 +20,7 @@ from nearwise_server.index.forest import (
     unpack_node,
 )
 from nearwise_server.index.geometry import arc, chord
-from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, seek
+from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, posting_of
 from nearwise_server.index.neighbors import ANY, next_neighbor
 from nearwise_server.index.object_tree import ObjectSet, object_bounds
 from nearwise_server.index.outlines import shape_of
@@ -129,7 +129,7 @@ def _lower_cells(gaps: Gaps, index: InvertedFile, lowered: Ints32) -> None:
         for entry in range(found.starts[feature], found.starts[feature + 1]):
             word = found.words[entry]
             start, end = forest.starts[word], forest.starts[word + 1]
-            posting = seek(index.postings.features, start, end, feature) - start
+            posting = posting_of(index.postings, word, feature) - start
             for level in range(1, height(end - start)):
                 cell = cell_of(end - start, level, posting >> (SHIFT * level))
                 cell += FANOUT * forest.first_blocks[word]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.index.bits import no_bits, set_bit
+from nearwise_server.index.bits import set_bit
 from nearwise_server.index.forest import (
     Forest,
     cell_boxes,
@@ -40,6 +40,7 @@ _MOST_OCCURRENCES = 0xFFFE
 WEIGHT_STEPS = 255
 # A word gets a bitmap if at least one feature in this many has it.
 _BITMAP_SHARE = 256
+_SKIP = 256
 
 
 class FeatureWords(Struct):
@@ -62,6 +63,8 @@ class Postings(Struct):
     text_counts: Ints32
     bitmap_starts: Ints
     bitmaps: Bytes
+    # For every _SKIP bits of the bitmaps, how many of their word's postings come before.
+    skips: Ints32
 
 
 class InvertedFile(Struct):
@@ -87,6 +90,9 @@ class FeaturePart(Struct):
     index: InvertedFile
     has_deleted: bool
     deleted: Bytes
+    # See `Part.deleted_words`.
+    deleted_word_count: int
+    deleted_words: Ints32
     ids: Strings
     names: Strings
 
@@ -95,6 +101,29 @@ class FeaturePart(Struct):
 def term_weight(occurrences: int) -> float:
     frequency = occurrences >> 1
     return 1.0 if frequency == 1 else 1.0 + math.log(frequency)
+
+
+@inline
+def frequencies(part: FeaturePart, word: int) -> tuple[int, int]:
+    """How many live features have the word, and how many of them in their text."""
+    postings, codes, end = part.index.postings, part.deleted_words, part.deleted_word_count
+    first = seek(codes, 0, end, 2 * word)
+    first_in_text, end = (
+        seek(codes, first, end, 2 * word + IN_TEXT),
+        seek(codes, first, end, 2 * word + 2),
+    )
+    anywhere = postings.forest.starts[word + 1] - postings.forest.starts[word]
+    return anywhere - (end - first), postings.text_counts[word] - (end - first_in_text)
+
+
+@inline
+def posting_of(postings: Postings, word: int, feature: int) -> int:
+    """Where a feature that has the word stands among its postings."""
+    start, end = postings.forest.starts[word], postings.forest.starts[word + 1]
+    if postings.bitmap_starts[word] >= 0:
+        skip = (8 * postings.bitmap_starts[word] + feature) // _SKIP
+        start, end = start + postings.skips[skip], start + postings.skips[skip + 1]
+    return seek(postings.features, start, end, feature)
 
 
 @inline
@@ -184,7 +213,8 @@ def _count_words(
 def _invert(found: FeatureWords, norms: Floats, word_count: int) -> Postings:
     counts = np.bincount(found.words, minlength=word_count)
     has_bitmap = counts * _BITMAP_SHARE >= max(len(norms), _BITMAP_SHARE**2)
-    bitmap_size, total = len(no_bits(len(norms))), len(found.words)
+    skip_count, total = len(norms) // _SKIP + 2, len(found.words)
+    bitmap_size, skips = skip_count * _SKIP // 8, np.zeros((has_bitmap.sum(), skip_count), np.int32)
     postings = Postings(
         forest=plant(np.concatenate([[0], np.cumsum(counts)])),
         features=np.empty(total, np.int32),
@@ -194,8 +224,10 @@ def _invert(found: FeatureWords, norms: Floats, word_count: int) -> Postings:
         text_counts=np.zeros(word_count, np.int32),
         bitmap_starts=np.where(has_bitmap, (np.cumsum(has_bitmap) - 1) * bitmap_size, -1),
         bitmaps=np.zeros(has_bitmap.sum() * bitmap_size, np.uint8),
+        skips=skips.reshape(-1),
     )
     _fill_postings(found, norms, postings.forest.starts.copy(), postings)
+    np.cumsum(skips, axis=1, out=skips)
     return postings
 
 
@@ -214,7 +246,9 @@ def _fill_postings(found: FeatureWords, norms: Floats, cursors: Ints, postings: 
             postings.peak_weights[at] = _in_steps(term_weight(most) / norms[feature])
             postings.text_counts[word] += occurrences & IN_TEXT
             if postings.bitmap_starts[word] >= 0:
-                set_bit(postings.bitmaps, 8 * postings.bitmap_starts[word] + feature)
+                bit = 8 * postings.bitmap_starts[word] + feature
+                set_bit(postings.bitmaps, bit)
+                postings.skips[bit // _SKIP + 1] += 1
 
 
 @inline

@@ -75,11 +75,12 @@ class Segment:
         unused = ["text", "other_names", "shape"]
         if isinstance(self.index, InvertedFile):
             unused += ["x", "y"]
-            self.index.feature_words = FeatureWords(
+            no_words = FeatureWords(
                 starts=np.empty(0, np.int64),
                 words=np.empty(0, np.int32),
                 occurrences=np.empty(0, np.uint16),
             )
+            self.index.set(feature_words=no_words)
         self.rows = replace(self.rows, table=self.rows.table.drop_columns(unused))
 
     @cached_property
@@ -145,6 +146,8 @@ class Part:
             index=self.segment.inverted_file,
             has_deleted=self.deleted_count > 0,
             deleted=self.deleted,
+            deleted_word_count=len(self.deleted_words),
+            deleted_words=self.deleted_words,
             ids=self.segment.ids,
             names=self.segment.names,
         )
@@ -165,18 +168,6 @@ class Part:
             gone = _word_codes(self.segment.index.feature_words, rows)
             words = np.insert(words, np.searchsorted(words, gone), gone)
         return Part(self.segment, deleted, self.deleted_count + len(rows), words)
-
-    def frequencies(self, word: int) -> tuple[int, int]:
-        """How many live features have the word, and how many of them in their text."""
-        postings = self.segment.inverted_file.postings
-        starts = postings.forest.starts
-        anywhere = starts.item(word + 1) - starts.item(word)
-        in_text = postings.text_counts.item(word)
-        if not self.deleted_count:
-            return anywhere, in_text
-        codes = np.arange(2 * word, 2 * word + 3, dtype=np.int32)
-        first, first_in_text, end = self.deleted_words.searchsorted(codes).tolist()
-        return anywhere - (end - first), in_text - (end - first_in_text)
 
     def outside_unit_range(self, attribute: str) -> float | None:
         """A live value of the attribute that is below 0 or above 1, if there is one."""

@@ -9,6 +9,7 @@ from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.errors import Reason, UserError, invalid, quoted
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
+from nearwise_server.index.pairing import Pairing, Source
 from nearwise_server.index.segment import Segment
 from nearwise_server.index.strings import to_strings
 from nearwise_server.rows import Kind, Rows
@@ -22,6 +23,7 @@ class Snapshot:
     revision: int = 0
     collections: Mapping[str, Collection] = field(default_factory=dict)
     gaps: GapTable = field(default_factory=dict)
+    _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
 
     @staticmethod
     def build(
@@ -65,6 +67,20 @@ class Snapshot:
         reason = Reason.INVALID_FIELD if ambiguous else Reason.COLLECTION_NOT_FOUND
         what = f"a collection of {kind}" if kind else "a collection"
         raise invalid(field, name, f"the name of {what} ({known})", reason)
+
+    def pairing(self, features: Collection, objects: Collection) -> Pairing:
+        key = features.name, objects.name
+        if key not in self._pairings:
+            sources = [
+                Source(
+                    number=number, part=part.features, gaps=self.gaps[part.segment, objects.name]
+                )
+                for number, part in enumerate(features.parts)
+            ]
+            self._pairings[key] = Pairing(
+                feature_count=features.size, source_count=len(sources), sources=sources
+            )
+        return self._pairings[key]
 
     def check(self, change: Change) -> None:
         if isinstance(change, Replace):

@@ -80,9 +80,11 @@ def find_all(table: StringTable, strings: Strings, wanted: Strings) -> Ints:
     return found
 
 
-@kernel
-def find_one(table: StringTable, strings: Strings, wanted: bytes) -> int:
-    return int(table.slots[_slot_of(table, strings, wanted, 0, len(wanted))])
+@inline
+def find_bytes(
+    table: StringTable, strings: Strings, data: Bytes | bytes, start: int, end: int
+) -> int:
+    return as_int(table.slots[_slot_of(table, strings, data, start, end)])
 
 
 @bulk_kernel
@@ -94,7 +96,7 @@ def _fill(table: StringTable, strings: Strings) -> None:
 @kernel
 def _find_all(table: StringTable, strings: Strings, wanted: Strings, found: Ints) -> None:
     for index in range(wanted.count):
-        found[index] = table.slots[_slot_of(table, strings, wanted.data, *_span(wanted, index))]
+        found[index] = find_bytes(table, strings, wanted.data, *_span(wanted, index))
 
 
 @inline

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from nearwise_server.cache_folder import cache_folder
@@ -52,14 +54,27 @@ numba.config.CACHE_DIR = _cache_folder()
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that its compiler needs, which takes most of a second.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def _cached(function: Function, nogil: bool) -> Function:
+    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    dispatcher._cache = _QuickCache(function)
+    return cast(Function, dispatcher)
+
+
 def kernel(function: Function) -> Function:
     """Compile a short function that Python calls. It keeps the GIL, which is slow to win back."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return _cached(function, nogil=False)
 
 
 def bulk_kernel(function: Function) -> Function:
     """Compile a long function that Python calls. Other threads run meanwhile."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return _cached(function, nogil=True)
 
 
 def helper(function: Function) -> Function:

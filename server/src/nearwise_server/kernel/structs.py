@@ -8,10 +8,18 @@ keeps them alive. With NUMBA_DISABLE_JIT=1 the same code runs as Python, with bo
 
 from __future__ import annotations
 
+import inspect
 import struct
 from array import array
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, dataclass_transform, get_args, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 import numpy as np
 import pyarrow as pa
@@ -63,61 +71,71 @@ def _numba_type(hint: Any) -> Any:
     )
 
 
-def _scalar_property(index: int, kind: type) -> property:
-    unpack = struct.Struct("d" if kind is float else "q").unpack_from
-    return property(lambda self: kind(unpack(self._words, 8 * index)[0]))
+def _scalar_property(code: str, offset: int) -> property:
+    packer = struct.Struct(code)
+    return property(
+        lambda self: packer.unpack_from(self._words, offset)[0],
+        lambda self, value: packer.pack_into(self._words, offset, value),
+    )
+
+
+def _array_address(values: NDArray[Any], dtype: np.dtype[Any]) -> Any:
+    assert values.dtype == dtype
+    # py_buffer refuses an array that is not contiguous.
+    return pa.py_buffer(values).address
+
+
+def _list_address(owner: Struct, structs: list[Struct]) -> int:
+    if not structs:
+        return 0
+    owner._addresses = array("q", [item.address for item in structs])
+    return owner._addresses.buffer_info()[0]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
-    """Fields are numbers, arrays, Structs or lists of Structs, one 64-bit word each."""
+    """Fields are numbers, arrays, Structs or one list of Structs, a 64-bit word each."""
 
     _numba_type_: ClassVar[Any]
     hints: ClassVar[dict[str, Any]]
-    _layout: ClassVar[dict[str, tuple[int, Any]]]
-    _defaults: ClassVar[dict[str, Any]]
+    address: int
+    _words: array[int]
+    _addresses: array[int]
 
     def __init_subclass__(cls) -> None:
-        hints = get_type_hints(cls, include_extras=True)
-        cls.hints = {name: hints[name] for name in cls.__annotations__}
-        fields = {name: _numba_type(hint) for name, hint in cls.hints.items()}
-        cls._numba_type_ = _StructType(cls.__name__, fields)
-        cls._defaults = {name: vars(cls)[name] for name in fields if vars(cls).get(name)}
-        cls._layout = {}
-        for index, (name, hint) in enumerate(cls.hints.items()):
+        cls.hints = hints = inspect.get_annotations(cls, eval_str=True)
+        cls._numba_type_ = _StructType(cls.__name__, {n: _numba_type(h) for n, h in hints.items()})
+        codes = [{float: "d", bool: "?7x"}.get(hint, "q") for hint in hints.values()]
+        scope = globals() | {"pack": struct.Struct("".join(codes)).pack}
+        parameters, kept, words = [], [], []
+        for index, (name, hint) in enumerate(hints.items()):
+            parameters.append(f"{name}={vars(cls)[name]!r}" if name in vars(cls) else name)
             if hint in _SCALARS:
-                setattr(cls, name, _scalar_property(index, hint))
-            dtype = np.dtype(hint.__metadata__[0]) if hasattr(hint, "__metadata__") else None
-            cls._layout[name] = (index, hint if dtype is None else dtype)
-
-    def __init__(self, **fields: Any):
-        words = array("q", bytes(8 * len(self._layout)))
-        vars(self).update(_words=words, address=words.buffer_info()[0])
-        self.set(**(self._defaults | fields))
+                setattr(cls, name, _scalar_property(codes[index], 8 * index))
+                words.append(name)
+                continue
+            kept.append(f"self.{name} = {name}")
+            if get_origin(hint) is Annotated:
+                scope[f"{name}_dtype"] = np.dtype(hint.__metadata__[0])
+                words.append(f"_array_address({name}, {name}_dtype)")
+            else:
+                words.append(
+                    f"_list_address(self, {name})" if get_args(hint) else f"{name}.address"
+                )
+        # Written out, as a dataclass's is. A loop over the fields took longer than a small search.
+        exec(
+            f"def __init__(self, *, {', '.join(parameters)}): {'; '.join(kept)};"
+            f" self._words = array('q', pack({', '.join(words)}));"
+            " self.address = self._words.buffer_info()[0]",
+            scope,
+        )
+        cls.__init__ = scope["__init__"]  # type: ignore[method-assign]
 
     def set(self, **fields: Any) -> None:
-        held = vars(self)
-        words = held["_words"]
-        for name, value in fields.items():
-            index, kind = self._layout[name]
-            if kind is int or kind is bool:
-                words[index] = int(value)
-            elif kind is float:
-                struct.pack_into("d", words, 8 * index, value)
-            else:
-                held[name] = value
-                if isinstance(value, Struct):
-                    words[index] = vars(value)["address"]
-                elif isinstance(value, list):
-                    held["_" + name] = addresses = array("q", [item.address for item in value])
-                    words[index] = addresses.buffer_info()[0]
-                else:
-                    assert value.dtype == kind, name
-                    # py_buffer refuses an array that is not contiguous.
-                    words[index] = pa.py_buffer(value).address
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.set(**{name: value})
+        """Change any fields in place. Plain assignment reaches the kernels only for numbers."""
+        changed = type(self)(**{name: getattr(self, name) for name in self.hints} | fields)
+        self._words[:] = changed._words
+        vars(self).update(vars(changed), _words=self._words, address=self.address)
 
 
 @register_model(_StructType)

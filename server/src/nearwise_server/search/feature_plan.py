@@ -73,7 +73,10 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
         # Opening lowered the ceiling. Most such nodes never come up again.
         _queue(state, (_score(state, wish, slot, entry[1]), entry[1], NO_OBJECT, slot))
         return
-    source, first = wish.sources[about(scratch, slot, SOURCE)], about(scratch, children, FIRST)
+    source, first = (
+        wish.pairing.sources[about(scratch, slot, SOURCE)],
+        about(scratch, children, FIRST),
+    )
     count, is_leaf = about(scratch, children, COUNT), about(scratch, children, LEVEL) == 0
     gaps = local_floats()
     for lane in range(count):

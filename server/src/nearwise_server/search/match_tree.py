@@ -13,11 +13,13 @@ import numpy as np
 from nearwise_server.index.forest import FANOUT, SHIFT, cell_of, child_count, height
 from nearwise_server.index.geometry import larger
 from nearwise_server.index.inverted_file import WEIGHT_STEPS
+from nearwise_server.index.pairing import Source
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
-from nearwise_server.search.query import Match, Relevance
+from nearwise_server.search.keywords import tier_count, word_of
+from nearwise_server.search.query import Relevance
 from nearwise_server.search.relevance import NO_MATCH, exact_relevances, scan_bounds, tier_bound
-from nearwise_server.search.state import Scratch, Source, State, Wish
+from nearwise_server.search.state import Scratch, State, Wish
 
 # What `blocks` holds for each block. LEVEL is that of its slots; FIRST is their first posting at
 # level 0, and otherwise their first cell. A root has a block to itself, and no cell.
@@ -37,7 +39,7 @@ def about(scratch: Scratch, slot: int, field: int) -> int:
 
 @inline
 def feature_of(scratch: Scratch, wish: Wish, slot: int) -> tuple[Source, int]:
-    source = wish.sources[about(scratch, slot, SOURCE)]
+    source = wish.pairing.sources[about(scratch, slot, SOURCE)]
     posting = about(scratch, slot, FIRST) + (slot & (FANOUT - 1))
     return source, as_int(source.part.index.postings.features[posting])
 
@@ -53,11 +55,12 @@ def count_expansion(state: State, wish: Wish, slot: int) -> None:
 def plant_roots(state: State, wish: Wish) -> None:
     """Give each tier of each source a slot. The caller has made room."""
     wish.first_root = FANOUT * state.block_count
-    for which in range(wish.source_count):
-        source = wish.sources[which]
-        for tier in range(min(1, wish.word_count) if wish.match == Match.ALL else wish.word_count):
-            if source.words[tier] >= 0:
-                level = height(_word_size(source, tier))
+    state.known_matches += 0 if wish.is_rule else wish.commonest
+    for which in range(wish.pairing.source_count):
+        source = wish.pairing.sources[which]
+        for tier in range(tier_count(wish)):
+            if word_of(wish, source, tier) >= 0:
+                level = height(_word_size(wish, source, tier))
                 slot = _new_block(state, (which, tier, level, 0, 1, 0, NO_PARENT))
                 bound = tier_bound(wish, source, tier, WEIGHT_STEPS, WEIGHT_STEPS)
                 state.scratch.ceilings[slot] = _log(bound)
@@ -79,16 +82,20 @@ def _open(state: State, wish: Wish, slot: int) -> int:
         return -1
     which, tier = about(scratch, slot, SOURCE), about(scratch, slot, TIER)
     level, node = about(scratch, slot, LEVEL), about(scratch, slot, INDEX) + (slot & (FANOUT - 1))
-    source = wish.sources[which]
-    index, forest, word = source.part.index, source.part.index.postings.forest, source.words[tier]
-    size, thetas = _word_size(source, tier), local_floats()
+    source = wish.pairing.sources[which]
+    index, forest, word = (
+        source.part.index,
+        source.part.index.postings.forest,
+        word_of(wish, source, tier),
+    )
+    size, thetas = _word_size(wish, source, tier), local_floats()
     count, posting = child_count(size, level, node), forest.starts[word] + (node << (SHIFT * level))
 
     scans = tier < wish.word_count - 1 and level == min(2, height(size))
     if scans:
         run = min(FANOUT**2, forest.starts[word + 1] - posting)
-        alone = scan_bounds(wish, source, tier, posting, run, thetas, local_floats())
-        state.other_matches += 0 if wish.is_rule else alone
+        alone = scan_bounds(wish, source, tier, posting, run, thetas)
+        state.known_matches += 0 if wish.is_rule else alone
         state.postings_read += run
         state.work += run * (wish.word_count - tier)
     if level == 1:
@@ -143,8 +150,8 @@ def _new_block(state: State, facts: tuple[int, int, int, int, int, int, int]) ->
 
 
 @inline
-def _word_size(source: Source, tier: int) -> int:
-    starts, word = source.part.index.postings.forest.starts, source.words[tier]
+def _word_size(wish: Wish, source: Source, tier: int) -> int:
+    starts, word = source.part.index.postings.forest.starts, word_of(wish, source, tier)
     return int(starts[word + 1] - starts[word])
 
 

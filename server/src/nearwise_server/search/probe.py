@@ -50,7 +50,7 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
         best = _offer(state, wish, rule, place, number, wish.hint, best)
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1
-        source = wish.sources[about(scratch, slots[0], SOURCE)]
+        source = wish.pairing.sources[about(scratch, slots[0], SOURCE)]
         index = source.part.index
         while top:
             top -= 1

@@ -12,13 +12,23 @@ import math
 import numpy as np
 
 from nearwise_server.index.bits import has_bit
+from nearwise_server.index.forest import FANOUT
 from nearwise_server.index.geometry import larger
-from nearwise_server.index.inverted_file import IN_TEXT, WEIGHT_STEPS, Postings, seek, term_weight
+from nearwise_server.index.inverted_file import (
+    IN_TEXT,
+    WEIGHT_STEPS,
+    Postings,
+    posting_of,
+    seek,
+    term_weight,
+)
+from nearwise_server.index.pairing import Source
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import Floats, Ints, local_ints
+from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
 from nearwise_server.search.conditions import passes
-from nearwise_server.search.query import Match, Relevance
-from nearwise_server.search.state import Source, Wish
+from nearwise_server.search.keywords import word_of
+from nearwise_server.search.query import Match, Neighborhood, Relevance
+from nearwise_server.search.state import Wish
 
 NO_MATCH = -1.0
 # A weight step, with room for the rounding of sums that are ordered otherwise.
@@ -26,8 +36,8 @@ _STEP = (1 + 1e-9) / WEIGHT_STEPS
 
 
 @inline
-def _add(wish: Wish, total: float, term: float) -> float:
-    return max(total, term) if wish.match == Match.ANY else total + term
+def _add(takes_best: bool, total: float, term: float) -> float:
+    return larger(total, term) if takes_best else total + term
 
 
 @inline
@@ -44,21 +54,22 @@ def _theta(wish: Wish, total: float) -> float:
 @helper
 def tier_bound(wish: Wish, source: Source, tier: int, weight: int, peak_weight: int) -> float:
     """The highest θ of a tier's features, given their top weights in steps."""
+    cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
     total, squares = 0.0, 0.0
     for keyword in range(tier, wish.word_count):
-        if source.words[keyword] >= 0:
-            strength = _strength(wish, weight if keyword == tier else peak_weight)
-            total = _add(wish, total, wish.rarities[keyword] * strength)
+        if word_of(wish, source, keyword) >= 0:
+            strength = _strength(cosine, weight if keyword == tier else peak_weight)
+            total = _add(takes_best, total, wish.rarities[keyword] * strength)
             squares += wish.rarities[keyword] ** 2
-    if wish.relevance == Relevance.COSINE:
+    if cosine:
         # A feature's weights form a unit vector (Cauchy-Schwarz).
         total = min(total, math.sqrt(squares) * (1 + 1e-9))
     return _theta(wish, total)
 
 
 @inline
-def _strength(wish: Wish, steps: int) -> float:
-    return steps * _STEP if wish.relevance == Relevance.COSINE else 1.0
+def _strength(cosine: bool, steps: int) -> float:
+    return steps * _STEP if cosine else 1.0
 
 
 @helper
@@ -69,30 +80,34 @@ def scan_bounds(
     start: int,
     count: int,
     leaf_bounds: Floats,
-    totals: Floats,
 ) -> int:
     """Bound θ for each 16 of a run of a tier's postings, by which commoner keywords each has.
 
     Returns how many live features of the run have none of them.
     """
     postings, others, found = source.part.index.postings, local_ints(), local_ints()
+    totals, peaks = local_floats(), local_floats()
+    # Fields are read once, outside the loops, which can then be vectorised.
+    cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
+    weights, peak_weights, rarity = postings.weights, postings.peak_weights, wish.rarities[tier]
     for at in range(count):
-        totals[at] = wish.rarities[tier] * _strength(wish, postings.weights[start + at])
-        others[at] = 0
+        totals[at] = rarity * _strength(cosine, weights[start + at])
+        peaks[at], others[at] = _strength(cosine, peak_weights[start + at]), 0
     for keyword in range(tier + 1, wish.word_count):
-        if source.words[keyword] < 0:
-            continue
-        _find_word(postings, source.words[keyword], start, count, found)
-        for at in range(count):
-            term = wish.rarities[keyword] * _strength(wish, postings.peak_weights[start + at])
-            totals[at] = _add(wish, totals[at], term * found[at])
-            others[at] += found[at]
+        if word_of(wish, source, keyword) >= 0:
+            _find_word(postings, word_of(wish, source, keyword), start, count, found)
+            rarity = wish.rarities[keyword]
+            for at in range(count):
+                totals[at] = _add(takes_best, totals[at], rarity * peaks[at] if found[at] else 0.0)
+                others[at] += found[at]
     needed = wish.word_count - 1 if wish.match == Match.ALL else 0
-    for first in range(0, count, 16):
+    for at in range(count):
+        totals[at] = totals[at] if others[at] >= needed else NO_MATCH
+    for first in range(0, count, FANOUT):
         best = NO_MATCH
-        for at in range(first, min(first + 16, count)):
-            best = larger(best, totals[at] if others[at] >= needed else NO_MATCH)
-        leaf_bounds[first >> 4] = _theta(wish, best) if best >= 0 else NO_MATCH
+        for at in range(first, min(first + FANOUT, count)):
+            best = larger(best, totals[at])
+        leaf_bounds[first // FANOUT] = _theta(wish, best) if best >= 0 else NO_MATCH
     alone = 0
     for at in range(count):
         alone += others[at] == 0
@@ -129,16 +144,16 @@ def exact_relevances(
 ) -> None:
     """θ for a run of a tier's postings, or NO_MATCH for those that this tier does not offer."""
     index, postings = source.part.index, source.part.index.postings
+    takes_best = wish.match == Match.ANY
     found, words, strong = local_ints(), local_ints(), local_ints()
     for at in range(count):
         thetas[at], words[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
     for keyword in range(wish.word_count):
-        word = source.words[keyword]
+        word = word_of(wish, source, keyword)
         if word < 0:
             continue
         if keyword != tier:
             _find_word(postings, word, start, count, found)
-        posting, end = postings.forest.starts[word], postings.forest.starts[word + 1]
         for at in range(count):
             if (keyword != tier and not found[at]) or words[at] < 0:
                 continue
@@ -148,31 +163,28 @@ def exact_relevances(
             strength = 1.0
             if wish.relevance != Relevance.COUNT:
                 feature = postings.features[start + at]
-                posting = (
-                    start + at
-                    if keyword == tier
-                    else seek(postings.features, posting, end, feature)
-                )
+                posting = start + at if keyword == tier else posting_of(postings, word, feature)
                 if wish.relevance == Relevance.COSINE:
                     strength = term_weight(postings.occurrences[posting]) / index.norms[feature]
                 elif not postings.occurrences[posting] & IN_TEXT:
                     strength = wish.name_weights[keyword]
-            thetas[at] = _add(wish, thetas[at], wish.rarities[keyword] * strength)
+            thetas[at] = _add(takes_best, thetas[at], wish.rarities[keyword] * strength)
             words[at] += 1
             strong[at] |= strength == 1
 
+    skips_weak = wish.is_rule or wish.neighborhood == Neighborhood.NEAREST
     needed = wish.word_count if wish.match == Match.ALL else 1
     for at in range(count):
         feature = postings.features[start + at]
         if (
             words[at] < needed
-            or (wish.skips_weak and not strong[at])
+            or (skips_weak and not strong[at])
             or (source.part.has_deleted and has_bit(source.part.deleted, feature))
-            or not passes(source.where, feature)
+            or (wish.has_filter and not passes(wish.refinements[source.number].where, feature))
         ):
             thetas[at] = NO_MATCH
         else:
             thetas[at] = _theta(wish, thetas[at])
             if wish.has_quality:
                 # A missing quality is NaN, and counts as 0.
-                thetas[at] *= larger(source.quality[feature], 0.0)
+                thetas[at] *= larger(wish.refinements[source.number].quality[feature], 0.0)

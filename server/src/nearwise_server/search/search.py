@@ -22,7 +22,7 @@ from nearwise_server.search.selection import (
     selected_share,
 )
 from nearwise_server.search.state import State
-from nearwise_server.search.wishes import prepare
+from nearwise_server.search.wishes import wishes_of
 
 # About a millisecond.
 SLICE_WORK = 250_000
@@ -50,41 +50,25 @@ class Search:
         for attribute in query.attributes or ():
             attribute_type(objects, attribute, "attributes")
         selection = select(query, objects)
-        prepared = [
-            prepare(snapshot, objects, preference, f"preferences[{number}]")
-            for number, preference in enumerate(query.preferences)
-        ]
-        self.unknown_keywords = list(
-            dict.fromkeys(word for one in prepared for word in one.unknown_keywords)
-        )
-        self._commonest = sum(one.commonest for one in prepared)
+        wishes, self.unknown_keywords = wishes_of(snapshot, objects, query)
         exhaustive = query.algorithm == Algorithm.IFA
-        if (
-            exhaustive
-            and (pairs := objects.size * sum(p.most_matches for p in prepared)) > MOST_PAIRS
-        ):
-            allowed = f"auto or published past {MOST_PAIRS:,} pairs, and this query has {pairs:,}"
-            raise invalid("algorithm", "ifa", allowed, Reason.LIMIT_EXCEEDED)
-
-        ruled = [one for one in prepared if one.rule]
-        wishes = [one.wish for one in prepared] + [one.rule for one in ruled if one.rule]
+        if exhaustive:
+            _check_pairs(
+                objects.size * sum(wish.most_matches for wish in wishes if not wish.is_rule)
+            )
         k = min(query.k or _ENDLESS, _ENDLESS)
-        patience = self._plan(selection, k, patience)
+        patience = 0 if exhaustive else self._plan(selection, k, patience)
         self._began_with_features = patience > 0
-        scratch = slices.borrow_scratch(objects.objects.size, sum(p.root_count for p in prepared))
-        # Rare Near wishes rule out the most for the least; Away needs an exact search each time.
-        costs = [(one.wish.away, one.most_matches) for one in prepared + ruled]
-        scratch.order[: len(costs)] = sorted(range(len(costs)), key=costs.__getitem__)
         self.state = State(
             objects=objects.objects,
             selection=selection,
-            preference_count=len(prepared),
+            preference_count=len(query.preferences),
             wish_count=len(wishes),
             wishes=wishes,
             combine=query.combine,
             uses_gaps=query.algorithm == Algorithm.AUTO,
             exhaustive=exhaustive,
-            scratch=scratch,
+            scratch=slices.borrow_scratch(objects.objects.size),
             after_id=_NO_ID,
             candidates=_NO_CANDIDATES,
             remaining=k,
@@ -117,7 +101,6 @@ class Search:
             or first.away
             or first.neighborhood == Neighborhood.NEAREST
             or query.ids is not None
-            or query.algorithm == Algorithm.IFA
         ):
             return 0
         if forced is not None:
@@ -159,7 +142,7 @@ class Search:
         expanded = state.features_expanded
         return Stats(
             plan,
-            max(self._commonest + state.other_matches - expanded, 0),
+            max(state.known_matches - expanded, 0),
             expanded,
             state.nn_expansions,
             state.postings_read,
@@ -169,9 +152,15 @@ class Search:
 
     @property
     def memory_bytes(self) -> int:
-        return 0 if self._closed else slices.scratch_bytes(self.state.scratch)
+        return 0 if self._closed else self.state.scratch.bytes
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             slices.return_scratch(self.state.scratch)
+
+
+def _check_pairs(pairs: int) -> None:
+    if pairs > MOST_PAIRS:
+        allowed = f"auto or published past {MOST_PAIRS:,} pairs, and this query has {pairs:,}"
+        raise invalid("algorithm", "ifa", allowed, Reason.LIMIT_EXCEEDED)

@@ -31,7 +31,14 @@ def run_slice(state: State, most_hits: int, work_limit: int) -> int:
     state.work_limit = work_limit
     steps = 0
     while not state.done and state.hit_count < most_hits and state.work < work_limit:
-        if not _has_room(state):
+        entries, notes, blocks = _room_needed(state)
+        scratch = state.scratch
+        if (
+            entries > scratch.queue.capacity
+            or scratch.leaders.size == scratch.leaders.capacity
+            or notes > scratch.note_capacity
+            or blocks > scratch.block_capacity
+        ):
             return NEEDS_MEMORY
         state.stalled = False
         if not state.started:
@@ -43,7 +50,7 @@ def run_slice(state: State, most_hits: int, work_limit: int) -> int:
         else:
             start_objects(state)
         if state.stalled:
-            if state.block_count == state.scratch.block_capacity:
+            if state.block_count == scratch.block_capacity:
                 return NEEDS_MEMORY
             return PAUSED if steps else NEEDS_TIME
         steps += 1
@@ -55,12 +62,12 @@ def run_slice(state: State, most_hits: int, work_limit: int) -> int:
 def _start(state: State) -> None:
     scratch = state.scratch
     state.started = True
-    scratch.queue.size = scratch.leaders.size = 0
     settled, counted = scratch.settled, scratch.counted
     for at in range(state.objects.size // 8 + 1):
         settled[at] = counted[at] = 0
     for which in range(state.wish_count):
         plant_roots(state, state.wishes[which])
+        _add_to_order(state, which)
     if state.feature_driven:
         start_features(state)
     else:
@@ -68,80 +75,79 @@ def _start(state: State) -> None:
 
 
 @inline
-def _has_room(state: State) -> bool:
-    """Whether the queues and notes can take what one step adds."""
-    scratch = state.scratch
-    entries = FANOUT + state.objects.part_count
-    return (
-        scratch.queue.size + entries <= scratch.queue.capacity
-        and scratch.leaders.size < scratch.leaders.capacity
-        and state.note_count + entries * (1 + state.preference_count) <= scratch.note_capacity
-    )
+def _add_to_order(state: State, which: int) -> None:
+    """Rare Near wishes rule out the most for the least. Away always takes a whole search."""
+    order, wish, at = state.scratch.order, state.wishes[which], which
+    while at:
+        other = state.wishes[order[at - 1]]
+        if (other.away, other.most_matches) <= (wish.away, wish.most_matches):
+            break
+        order[at] = order[at - 1]
+        at -= 1
+    order[at] = which
 
 
-def borrow_scratch(object_count: int, root_count: int) -> Scratch:
+@inline
+def _room_needed(state: State) -> tuple[int, int, int]:
+    """The queue entries, notes and blocks that the next step could need in all."""
+    entries, roots = FANOUT + state.objects.part_count, 0
+    for which in range(0 if state.started else state.wish_count):
+        roots += state.wishes[which].word_count * state.wishes[which].pairing.source_count
+    notes = state.note_count + entries * (1 + state.preference_count)
+    return state.scratch.queue.size + roots + entries, notes, state.block_count + roots + 1
+
+
+def borrow_scratch(object_count: int) -> Scratch:
     try:
         scratch = _idle.pop()
     except IndexError:
         scratch = _new_scratch()
-    if len(scratch.settled) <= object_count // 8:
-        scratch.set(settled=no_bits(object_count), counted=no_bits(object_count))
-    if root_count > _FIRST_CAPACITY // 2:
-        _grow_blocks(scratch, 2 * root_count)
-        _grow_queue(scratch.queue, 2 * root_count)
+    if scratch.object_capacity < object_count:
+        # With room to spare, as a live collection grows with each write.
+        size = object_count + object_count // 8
+        scratch.set(object_capacity=size, settled=no_bits(size), counted=no_bits(size))
+        scratch.bytes = _measure(scratch)
     return scratch
 
 
 def return_scratch(scratch: Scratch) -> None:
-    if len(_idle) < _MOST_IDLE and scratch_bytes(scratch) <= _MOST_IDLE_BYTES:
+    if len(_idle) < _MOST_IDLE and scratch.bytes <= _MOST_IDLE_BYTES:
+        scratch.queue.size = scratch.leaders.size = 0
         _idle.append(scratch)
 
 
-def scratch_bytes(scratch: Scratch) -> int:
-    return sum(
-        array.nbytes
-        for array in (
-            scratch.queue.entries,
-            scratch.leaders.entries,
-            scratch.blocks,
-            scratch.ceilings,
-            scratch.relevances,
-            scratch.links,
-            scratch.notes,
-            scratch.settled,
-            scratch.counted,
-        )
-    )
+def _measure(scratch: Scratch) -> int:
+    arrays = scratch.queue.entries, scratch.leaders.entries, *vars(scratch).values()
+    return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
 def grow(state: State) -> None:
-    """Enlarge whatever is nearly full."""
+    """Enlarge whatever is too small for the next step."""
     scratch = state.scratch
-    spare = FANOUT + state.objects.part_count
-    for queue in (scratch.queue, scratch.leaders):
-        if queue.size + spare > queue.capacity:
-            _grow_queue(queue, 2 * queue.capacity)
-    if state.block_count == scratch.block_capacity:
-        _grow_blocks(scratch, 2 * scratch.block_capacity)
-    if state.note_count + spare * (1 + state.preference_count) > scratch.note_capacity:
-        capacity = 2 * scratch.note_capacity
-        scratch.set(note_capacity=capacity, notes=_enlarged(scratch.notes, capacity))
+    entries, notes, blocks = _room_needed(state)
+    if entries > scratch.queue.capacity:
+        _grow_queue(scratch.queue, 2 * entries)
+    if scratch.leaders.size == scratch.leaders.capacity:
+        _grow_queue(scratch.leaders, 2 * scratch.leaders.size)
+    if notes > scratch.note_capacity:
+        scratch.set(note_capacity=2 * notes, notes=_enlarged(scratch.notes, 2 * notes))
+    if blocks > scratch.block_capacity:
+        _grow_blocks(scratch, 2 * blocks)
+    scratch.bytes = _measure(scratch)
 
 
 def _grow_queue(queue: Queue, capacity: int) -> None:
-    if capacity > queue.capacity:
-        queue.set(capacity=capacity, entries=_enlarged(queue.entries, ENTRY_SIZE * capacity))
+    queue.set(capacity=capacity, entries=_enlarged(queue.entries, ENTRY_SIZE * capacity))
 
 
 def _grow_blocks(scratch: Scratch, capacity: int) -> None:
-    if capacity > scratch.block_capacity:
-        scratch.set(
-            block_capacity=capacity,
-            blocks=_enlarged(scratch.blocks, BLOCK_SIZE * capacity),
-            ceilings=_enlarged(scratch.ceilings, FANOUT * capacity),
-            relevances=_enlarged(scratch.relevances, FANOUT * capacity),
-            links=_enlarged(scratch.links, FANOUT * capacity),
-        )
+    scratch.set(
+        block_capacity=capacity,
+        blocks=_enlarged(scratch.blocks, BLOCK_SIZE * capacity),
+        ceilings=_enlarged(scratch.ceilings, FANOUT * capacity),
+        relevances=_enlarged(scratch.relevances, FANOUT * capacity),
+        links=_enlarged(scratch.links, FANOUT * capacity),
+    )
 
 
 def _enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
@@ -162,6 +168,7 @@ def _new_scratch() -> Scratch:
         links=np.empty(0, np.int32),
         note_capacity=_FIRST_CAPACITY,
         notes=np.empty(_FIRST_CAPACITY),
+        object_capacity=-1,
         settled=no_bits(0),
         counted=no_bits(0),
         hits=np.empty(ENTRY_SIZE * MOST_HITS),

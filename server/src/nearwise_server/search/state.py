@@ -1,8 +1,7 @@
 """Everything that one search's kernels read and write."""
 
-from nearwise_server.index.gaps import Gaps
-from nearwise_server.index.inverted_file import FeaturePart
 from nearwise_server.index.object_tree import ObjectSet
+from nearwise_server.index.pairing import Pairing
 from nearwise_server.index.strings import Strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
 from nearwise_server.search.conditions import Filter
@@ -10,39 +9,41 @@ from nearwise_server.search.queue import Queue
 from nearwise_server.search.selection import Selection
 
 
-class Source(Struct):
-    """One part of a preference's feature collection."""
+class Refinement(Struct):
+    """What a preference asks of the attributes of one part's features."""
 
-    part: FeaturePart
-    gaps: Gaps
-    # Each keyword's number in this segment's vocabulary, or -1.
-    words: Ints
     where: Filter
     quality: Floats
 
 
 class Wish(Struct):
-    """A preference, or the hard rule that `required` adds to one, with its keywords weighed."""
+    """A preference, or the hard rule that `required` adds to one."""
 
     away: bool
     # A rule gives every match that is not weak a θ of 1, and takes no part in the score.
-    is_rule: bool = False
+    is_rule: bool
     neighborhood: int
     radius: float
     offset: float
     weight: float
     relevance: int
     match: int
-    has_quality: bool
-    skips_weak: bool
     exclude_same_id: bool
-    # Known keywords, rarest first. θ is their weighed sum over `scale`.
-    word_count: int
+    pairing: Pairing
+    has_filter: bool
+    has_quality: bool
+    refinements: list[Refinement]
+
+    # From `weigh_keywords`: the known keywords, rarest first. θ is their weighed sum over `scale`.
+    word_count: int = 0
+    words: Ints
     rarities: Floats
     name_weights: Floats
-    scale: float
-    source_count: int
-    sources: list[Source]
+    scale: float = 1.0
+    # Live features with the commonest keyword, and an upper bound on those that match.
+    commonest: int = 0
+    most_matches: int = 0
+
     # The slots of the match tree that stand for whole words.
     first_root: int = 0
     root_count: int = 0
@@ -53,6 +54,7 @@ class Wish(Struct):
 class Scratch(Struct):
     """Memory that grows as a search needs it, and that the next search takes over."""
 
+    bytes: int = 0
     queue: Queue
     # The best k scores so far, negated so that the worst is on top.
     leaders: Queue
@@ -66,6 +68,7 @@ class Scratch(Struct):
     note_capacity: int
     notes: Floats
     # Bits by object: sent or ruled out, and counted among the leaders.
+    object_capacity: int
     settled: Bytes
     counted: Bytes
     # This slice's hits: a queue entry each, and the slot that explains each preference or -1.
@@ -126,8 +129,8 @@ class State(Struct):
     stalled: bool = False
     hit_count: int = 0
 
-    # Matches known besides those with each preference's commonest keyword.
-    other_matches: int = 0
+    # Features known to have a keyword, summed over the preferences.
+    known_matches: int = 0
     features_expanded: int = 0
     nn_expansions: int = 0
     postings_read: int = 0
