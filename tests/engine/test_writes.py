@@ -52,7 +52,9 @@ def test_written_snapshots_answer_as_rebuilt_ones_do(seed, monkeypatch, tmp_path
         assert features.common_words(5) == rebuilt.collection("features").common_words(5)
     # Checked last, since later writes lower the gaps that earlier snapshots share.
     for old, query, hits in past:
-        assert run(old, query, patience=10**15).hits == hits
+        assert run(old, query).hits == hits
+        # Forced, the feature-driven plan would walk every pair to finish a whole ranking.
+        assert run(old, replace(query, k=query.k or 40), patience=10**15).hits == hits[:40]
         assert run(old, query, patience=0).hits == hits
 
 

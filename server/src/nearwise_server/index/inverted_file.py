@@ -39,7 +39,7 @@ _MOST_OCCURRENCES = 0xFFFE
 # Weights are stored as a number of these steps, rounded up.
 WEIGHT_STEPS = 255
 # A word gets a bitmap if at least one feature in this many has it.
-_BITMAP_SHARE = 256
+_BITMAP_SHARE = 128
 _SKIP = 256
 
 

@@ -18,7 +18,6 @@ from typing import (
     ClassVar,
     dataclass_transform,
     get_args,
-    get_origin,
 )
 
 import numpy as np
@@ -115,7 +114,7 @@ class Struct:
                 words.append(name)
                 continue
             kept.append(f"self.{name} = {name}")
-            if get_origin(hint) is Annotated:
+            if hasattr(hint, "__metadata__"):
                 scope[f"{name}_dtype"] = np.dtype(hint.__metadata__[0])
                 words.append(f"_array_address({name}, {name}_dtype)")
             else:
@@ -129,7 +128,7 @@ class Struct:
             " self.address = self._words.buffer_info()[0]",
             scope,
         )
-        cls.__init__ = scope["__init__"]  # type: ignore[method-assign]
+        cls.__init__ = scope["__init__"]  # type: ignore[method-assign, assignment]
 
     def set(self, **fields: Any) -> None:
         """Change any fields in place. Plain assignment reaches the kernels only for numbers."""

@@ -55,6 +55,21 @@ def passes(where: Filter, row: int) -> bool:
     return True
 
 
+@inline
+def could_pass(where: Filter, start: int, end: int) -> bool:
+    """A quick test of many rows, against only each condition's outermost edges."""
+    for index in range(where.count):
+        condition = where.conditions[index]
+        numbers, count, within = condition.numbers, condition.edge_count, 0
+        low = condition.edges[0] if count else np.inf
+        high = condition.edges[count - 1] if count and not count & 1 else np.inf
+        for row in range(start, end):
+            within += (numbers[row] >= low) & (numbers[row] < high)
+        if not within:
+            return False
+    return True
+
+
 def attribute_type(collection: Collection, attribute: str, field: str) -> AttributeType:
     if attribute not in collection.attribute_types:
         known = ", ".join(sorted(collection.attribute_types))[:1000] or "it has none"

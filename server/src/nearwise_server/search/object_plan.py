@@ -12,7 +12,7 @@ from nearwise_server.index.forest import FANOUT, child_count, height, pack_node,
 from nearwise_server.index.geometry import Bounds, inside_out
 from nearwise_server.index.object_tree import first_by_id, node_bounds, part_index
 from nearwise_server.kernel.compiler import helper, inline, spliced
-from nearwise_server.search.probe import TIE_MARGIN, probe
+from nearwise_server.search.probe import NO_SHORTLIST, TIE_MARGIN, draw_shortlist, probe
 from nearwise_server.search.query import Combine, Neighborhood
 from nearwise_server.search.queue import NO_OBJECT, entry_at, pop, push
 from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
@@ -76,6 +76,8 @@ def step_objects(state: State) -> None:
         return
     for which in range(state.preference_count):
         scratch.parent_logs[which] = scratch.notes[note + 1 + which]
+    for which in range(state.wish_count):
+        state.wishes[which].probed, state.wishes[which].shortlist_size = 0, NO_SHORTLIST
     state.split_part, state.split_level = part_index(objects, entry[2]), level - 1
     state.next_child = FANOUT * index
     size = objects.parts[state.split_part].tree.size
@@ -92,7 +94,7 @@ def _judge(state: State, which: int, level: int, index: int) -> None:
     if lies == OUTSIDE or (level == 0 and has_bit(scratch.settled, part.first + index)):
         return
     if not has_any_row(state.selection, objects, which, level, index):
-        state.work += FANOUT**level
+        state.work += FANOUT**level // 4
         return
     for wish in range(state.preference_count):
         scratch.logs[wish], scratch.distances[wish] = scratch.parent_logs[wish], 0.0
@@ -128,6 +130,8 @@ def survives(state: State, place: Bounds, number: int, rules_only: bool) -> bool
             continue
         if not (wish.is_rule or state.exhaustive):
             floor = needed(state, scratch.logs, which)
+        if number != NO_OBJECT and state.split_level == 0 and not rules_only:
+            _share_probes(state, which)
         log_score, distance, slot = _best_case(state, wish, place, number, floor)
         value = contribution(wish, log_score)
         fatal = value == -np.inf and (wish.is_rule or state.combine != Combine.SUM)
@@ -140,6 +144,22 @@ def survives(state: State, place: Bounds, number: int, rules_only: bool) -> bool
             scratch.logs[which], scratch.slots[which] = value, slot
             scratch.distances[which] = distance if slot >= 0 and not wish.away else 0.0
     return True
+
+
+@spliced
+def _share_probes(state: State, which: int) -> None:
+    """Once a second object of a leaf needs a wish, two probes can serve all the rest."""
+    wish, tree = state.wishes[which], state.objects.parts[state.split_part].tree
+    wish.probed += 1
+    if (
+        wish.probed == 2
+        and height(tree.size) > 1
+        and not (state.exhaustive or wish.exclude_same_id)
+    ):
+        floor = -np.inf
+        if not (wish.away or wish.is_rule or wish.neighborhood == Neighborhood.NEAREST):
+            floor = needed(state, state.scratch.parent_logs, which)
+        draw_shortlist(state, wish, node_bounds(tree, 1, state.next_child // FANOUT), floor)
 
 
 @spliced

@@ -105,14 +105,14 @@ class Search:
             return 0
         if forced is not None:
             return forced
-        selected = float(self.objects.size)
+        share, size = 1.0, self.objects.size
         if selection is not EVERYTHING and query.algorithm == Algorithm.AUTO:
             share = selected_share(selection, self.objects.objects)
-            selected *= share
             # Walks meet a selected object once in 1 / share steps; the other plan may score all.
-            if min(k, 64) >= selected * share:
+            if min(k, 64) >= size * share * share:
                 return 0
-        return _PATIENCE + int(_PATIENCE_PER_OBJECT * selected)
+        # Scattered objects cost the other plan more each, as they share fewer nodes.
+        return _PATIENCE + int(_PATIENCE_PER_OBJECT * size * math.sqrt(share))
 
     def advance(self, max_hits: int = slices.MOST_HITS) -> int:
         """Work for one slice. Returns how many hits became final; they last until the next one."""

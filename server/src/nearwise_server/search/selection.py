@@ -17,12 +17,20 @@ from nearwise_server.index.object_tree import ObjectPart, ObjectSet, node_bounds
 from nearwise_server.index.strings import to_strings
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.structs import Floats, Ints, Struct
-from nearwise_server.search.conditions import Filter, build_filter, check_conditions, passes
+from nearwise_server.search.conditions import (
+    Filter,
+    build_filter,
+    check_conditions,
+    could_pass,
+    passes,
+)
 from nearwise_server.search.limits import check_bbox, check_circle
 from nearwise_server.search.query import Query
 
 OUTSIDE, PARTLY_INSIDE, INSIDE = 0, 1, 2
-_SAMPLE_SIZE = 128
+_MOST_SAMPLES, _ENOUGH_SELECTED = 1024, 8
+_GOLDEN = (5**0.5 - 1) / 2
+_RUN = 256
 
 
 class Selection(Struct):
@@ -87,12 +95,17 @@ def has_any_row(
     selection: Selection, objects: ObjectSet, which: int, level: int, index: int
 ) -> bool:
     """Whether a live object under the node passes the conditions."""
-    part = objects.parts[which]
-    for row in range(index << (SHIFT * level), min((index + 1) << (SHIFT * level), part.tree.size)):
-        if selection.has_filters and not passes(selection.filters[which], row):
+    part, filtered = objects.parts[which], selection.has_filters
+    last = min((index + 1) << (SHIFT * level), part.tree.size)
+    for start in range(index << (SHIFT * level), last, _RUN):
+        end = min(start + _RUN, last)
+        if filtered and level and not could_pass(selection.filters[which], start, end):
             continue
-        if not has_bit(part.deleted, row):
-            return True
+        for row in range(start, end):
+            if (not filtered or passes(selection.filters[which], row)) and not has_bit(
+                part.deleted, row
+            ):
+                return True
     return False
 
 
@@ -132,8 +145,11 @@ def _bbox_overlap(selection: Selection, box: Bounds) -> int:
 
 @kernel
 def selected_share(selection: Selection, objects: ObjectSet) -> float:
-    """An estimate, from a sample spread over the map."""
-    samples, selected = min(_SAMPLE_SIZE, objects.size), 0
-    for sample in range(samples):
-        selected += is_selected(selection, objects, sample * objects.size // samples)
+    """An estimate, from a sample that is evenly spread over the map wherever it stops."""
+    # Conditions are cheap to test, and a region that the sample misses is quick to rank whole.
+    most = _MOST_SAMPLES if selection.has_filters else _MOST_SAMPLES // 8
+    samples = selected = 0
+    while samples < min(most, objects.size) and selected < _ENOUGH_SELECTED:
+        samples += 1
+        selected += is_selected(selection, objects, int(samples * _GOLDEN % 1 * objects.size))
     return selected / max(samples, 1)

@@ -12,6 +12,7 @@ from nearwise_server.search.feature_plan import start_features, step_features
 from nearwise_server.search.limits import MOST_PREFERENCES
 from nearwise_server.search.match_tree import BLOCK_SIZE, plant_roots
 from nearwise_server.search.object_plan import start_objects, step_objects
+from nearwise_server.search.probe import SHORTLIST_CAPACITY
 from nearwise_server.search.queue import ENTRY_SIZE, Queue
 from nearwise_server.search.state import Scratch, State
 
@@ -68,6 +69,7 @@ def _start(state: State) -> None:
     for which in range(state.wish_count):
         plant_roots(state, state.wishes[which])
         _add_to_order(state, which)
+        state.wishes[which].shortlist_start = which * SHORTLIST_CAPACITY
     if state.feature_driven:
         start_features(state)
     else:
@@ -177,6 +179,7 @@ def _new_scratch() -> Scratch:
         logs=np.empty(MOST_PREFERENCES),
         distances=np.empty(MOST_PREFERENCES),
         slots=np.empty(MOST_PREFERENCES, np.int64),
+        shortlists=np.empty(2 * MOST_PREFERENCES * SHORTLIST_CAPACITY, np.int64),
         order=np.empty(2 * MOST_PREFERENCES, np.int64),
     )
     _grow_queue(queue, _FIRST_CAPACITY)

@@ -49,6 +49,10 @@ class Wish(Struct):
     root_count: int = 0
     # The slot that won the last probe, which is often near the next one too.
     hint: int = -1
+    # For the leaf of objects being split: how many were probed, and the features that they need.
+    probed: int = 0
+    shortlist_start: int = 0
+    shortlist_size: int = -1
 
 
 class Scratch(Struct):
@@ -80,6 +84,7 @@ class Scratch(Struct):
     distances: Floats
     slots: Ints
     order: Ints
+    shortlists: Ints
 
 
 class State(Struct):

@@ -18,7 +18,9 @@ def wishes_of(
     snapshot: Snapshot, objects: Collection, query: Query
 ) -> tuple[list[Wish], list[str]]:
     """A wish for each preference and then for each rule, and the unknown keywords as typed."""
-    wishes, rules, unknown_keywords = [], [], []
+    wishes: list[Wish] = []
+    rules: list[Wish] = []
+    unknown_keywords = []
     for number, preference in enumerate(query.preferences):
         field = f"preferences[{number}]"
         features = _features(snapshot, objects, preference, field)

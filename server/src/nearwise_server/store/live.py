@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
+import pyarrow as pa
+
 from nearwise_server.changes import Change
 from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
@@ -112,6 +114,7 @@ class LiveData:
         self._listener.merged(time.monotonic() - started)
         # One merge behind, so that other replicas and their caches seldom have to rebuild.
         self._indexer.compact(before.merged_at)
+        pa.default_memory_pool().release_unused()
 
     def close(self) -> None:
         """A merge under way is abandoned: it holds nothing that the log lacks."""
