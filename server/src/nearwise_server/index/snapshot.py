@@ -9,8 +9,9 @@ from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.errors import Reason, UserError, invalid, quoted
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
+from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing, Source
-from nearwise_server.index.segment import Segment
+from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.strings import to_strings
 from nearwise_server.rows import Kind, Rows
 
@@ -114,7 +115,7 @@ class Snapshot:
             case Upsert():
                 collections[name] = collections[name].with_rows(change.rows)
                 if change.rows.kind == Kind.OBJECTS:
-                    added = object_set(collections[name].parts[-1:])
+                    added = _only_new(collections[name].parts[-1], change.rows)
                     for (segment, objects), kept in gaps.items():
                         if objects == name:
                             lower_gaps(kept, segment.inverted_file, added)
@@ -129,6 +130,11 @@ class Snapshot:
             if not self.collections[pair[1]].recent_rows
         }
         return Snapshot(self.revision, collections, _complete_gaps(collections, tight))
+
+
+def _only_new(last: Part, rows: Rows) -> ObjectSet:
+    """Older rows that were folded in lower no gap, but finding that out costs as much."""
+    return object_set([last if len(last) == len(rows) else Part.whole(Segment.build(rows))])
 
 
 def _complete_gaps(collections: Mapping[str, Collection], known: GapTable) -> GapTable:
