@@ -41,6 +41,9 @@ def next_neighbor(
         part = objects.parts[part_index]
         tree = part.tree
         nodes[0], keys[0], top = pack_node(height(tree.size), 0), -1.0, 1
+        if 0 <= after[1] - part.first < tree.size:
+            # The last neighbour's leaf goes first: it nearly always rules out most of the tree.
+            nodes[1], keys[1], top = pack_node(1, (after[1] - part.first) // FANOUT), -1.0, 2
         while top:
             top -= 1
             if keys[top] > least or (keys[top] == least and not breaks_ties):

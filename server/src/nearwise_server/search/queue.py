@@ -1,5 +1,6 @@
 """A heap in the order of the ranking: higher score, then smaller distance, then smaller id."""
 
+from nearwise_server.index.geometry import larger
 from nearwise_server.index.object_tree import ObjectSet, compare_ids
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Struct
@@ -60,12 +61,24 @@ def pop(queue: Queue, objects: ObjectSet) -> None:
     entries, size, at = queue.entries, queue.size, 0
     entry = entry_at(entries, size)
     while ARITY * at + 1 < size:
-        best = ARITY * at + 1
-        for child in range(best + 1, min(best + ARITY, size)):
-            if _before(objects, entry_at(entries, child), entry_at(entries, best)):
-                best = child
+        best = _first_of(entries, objects, ARITY * at + 1, min(ARITY * at + 1 + ARITY, size))
         if not _before(objects, entry_at(entries, best), entry):
             break
         put_entry(entries, at, entry_at(entries, best))
         at = best
     put_entry(entries, at, entry)
+
+
+@inline
+def _first_of(entries: Floats, objects: ObjectSet, start: int, end: int) -> int:
+    # Scores nearly always decide, and without branches, which here could not be predicted.
+    best, highest, tied = start, entries[ENTRY_SIZE * start], False
+    for index in range(start + 1, end):
+        score = entries[ENTRY_SIZE * index]
+        tied |= score == highest
+        best += (score > highest) * (index - best)
+        highest = larger(score, highest)
+    for index in range(start, end if tied else start):
+        if index != best and _before(objects, entry_at(entries, index), entry_at(entries, best)):
+            best = index
+    return best

@@ -30,6 +30,8 @@ _ENDLESS = 1 << 60
 # The feature-driven plan may spend this much, plus this much an object, which is a fraction of
 # what scoring every object would cost. It turns quadratic once many features walk the same objects.
 _PATIENCE, _PATIENCE_PER_OBJECT = 500_000, 40
+# A stream is deep if it asks for one object in this many.
+_DEEP_SHARE = 32
 _NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
 
 
@@ -111,6 +113,9 @@ class Search:
             # Walks meet a selected object once in 1 / share steps; the other plan may score all.
             if min(k, 64) >= size * share * share:
                 return 0
+        if k * _DEEP_SHARE > size:
+            # Enough to send the first hits early. The other plan would score them all again.
+            return _PATIENCE
         # Scattered objects cost the other plan more each, as they share fewer nodes.
         return _PATIENCE + int(_PATIENCE_PER_OBJECT * size * math.sqrt(share))
 
