@@ -1,6 +1,7 @@
 """Builds snapshots from the oracle's rows, runs searches, and compares the two."""
 
 from collections import namedtuple
+from dataclasses import replace
 from itertools import pairwise
 
 import pyarrow as pa
@@ -10,10 +11,13 @@ from nearwise.v1 import ranking_pb2
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.rows import Kind, Rows
 from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.search.query import Algorithm, Neighborhood
 from nearwise_server.search.search import Search
+from tests.engine.worlds import ATTRIBUTES, Generator
 
 Result = namedtuple("Result", "hits keys stats")
 TYPES = {float: pa.float64(), str: pa.large_string(), bool: pa.bool_()}
+OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN = 0, 1500, 10**15
 
 
 def to_rows(kind, rows, planar=False, attribute_types=None):
@@ -45,6 +49,21 @@ def run(snapshot, query, **options):
             hits += ranking_pb2.SearchResponse.FromString(piece).hits
     search.close()
     return Result(hits, keys, search.stats())
+
+
+def every_way(query):
+    for patience in (OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN, None):
+        yield query, {"patience": patience}
+    yield replace(query, algorithm=Algorithm.IFA), {}
+    first, *others = query.preferences
+    if not others and not first.away and first.neighborhood == Neighborhood.INFLUENCE:
+        yield replace(query, algorithm=Algorithm.PUBLISHED), {}
+
+
+def generated(seed, *sizes):
+    generator = Generator(seed)
+    world = generator.world(*sizes)
+    return generator, world, snapshot_of(*world, ATTRIBUTES)
 
 
 def order(key):

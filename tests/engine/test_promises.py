@@ -7,25 +7,14 @@ import pytest
 from nearwise_server.search import search as search_module
 from nearwise_server.search.query import Algorithm, Neighborhood, Plan, Preference, Query
 from tests import oracle
-from tests.engine.running import assert_agrees, assert_ordered, run, snapshot_of
-from tests.engine.worlds import ATTRIBUTES, Generator
-
-OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN = 0, 1500, 10**15
-
-
-def every_way(query):
-    for patience in (OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN, None):
-        yield query, {"patience": patience}
-    yield replace(query, algorithm=Algorithm.IFA), {}
-    first, *others = query.preferences
-    if not others and not first.away and first.neighborhood == Neighborhood.INFLUENCE:
-        yield replace(query, algorithm=Algorithm.PUBLISHED), {}
-
-
-def generated(seed, *sizes):
-    generator = Generator(seed)
-    world = generator.world(*sizes)
-    return generator, world, snapshot_of(*world, ATTRIBUTES)
+from tests.engine.running import (
+    assert_agrees,
+    assert_ordered,
+    every_way,
+    generated,
+    run,
+    snapshot_of,
+)
 
 
 @pytest.mark.parametrize("seed", range(120))

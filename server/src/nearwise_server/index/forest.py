@@ -70,6 +70,12 @@ def box_at(boxes: Floats | Floats32, cell: int) -> Bounds:
 
 
 @inline
+def put_box(block: Floats, lane: int, box: Bounds) -> None:
+    for side in range(6):
+        block[FANOUT * side + lane] = box[side]
+
+
+@inline
 def block_chords(
     boxes: Floats | Floats32, first_cell: int, count: int, place: Bounds, chords: Floats
 ) -> None:

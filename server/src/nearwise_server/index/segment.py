@@ -80,7 +80,7 @@ class Segment:
                 words=np.empty(0, np.int32),
                 occurrences=np.empty(0, np.uint16),
             )
-            self.index.set(feature_words=no_words)
+            self.index.set(feature_words=no_words, all_boxes=np.empty(0, np.float32))
         self.rows = replace(self.rows, table=self.rows.table.drop_columns(unused))
 
     @cached_property

@@ -8,11 +8,12 @@ preference its bound or, for an object, the slot that explains it.
 import numpy as np
 
 from nearwise_server.index.bits import has_bit
-from nearwise_server.index.forest import FANOUT, child_count, height, pack_node, unpack_node
+from nearwise_server.index.forest import FANOUT, height, node_count, pack_node, unpack_node
 from nearwise_server.index.geometry import Bounds, inside_out
 from nearwise_server.index.object_tree import first_by_id, node_bounds, part_index
 from nearwise_server.kernel.compiler import helper, inline, spliced
-from nearwise_server.search.probe import NO_SHORTLIST, TIE_MARGIN, draw_shortlist, probe
+from nearwise_server.search.leaf_probe import leaf_best, probe_leaf
+from nearwise_server.search.probe import TIE_MARGIN, probe
 from nearwise_server.search.query import Combine, Neighborhood
 from nearwise_server.search.queue import NO_OBJECT, entry_at, pop, push
 from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
@@ -22,6 +23,8 @@ from nearwise_server.search.state import State, Wish
 
 # As `split_level`: the children are the query's candidates.
 _CANDIDATES = -1
+# A deep stream scores the nodes of this level whole, and spares bounding their leaves.
+_SWEEP_LEVEL = 2
 _RANGE = int(Neighborhood.RANGE)
 
 
@@ -58,6 +61,9 @@ def step_objects(state: State) -> None:
         if level == _CANDIDATES:
             which = part_index(objects, state.candidates[index])
             level, index = 0, state.candidates[index] - objects.parts[which].first
+        elif index % FANOUT == 0:
+            for wish in range(state.wish_count):
+                state.wishes[wish].probed, state.wishes[wish].has_leaf = 0, False
         _judge(state, which, level, index)
         state.next_child += not state.stalled
         return
@@ -76,12 +82,12 @@ def step_objects(state: State) -> None:
         return
     for which in range(state.preference_count):
         scratch.parent_logs[which] = scratch.notes[note + 1 + which]
-    for which in range(state.wish_count):
-        state.wishes[which].probed, state.wishes[which].shortlist_size = 0, NO_SHORTLIST
-    state.split_part, state.split_level = part_index(objects, entry[2]), level - 1
-    state.next_child = FANOUT * index
+    sweeps = level <= _SWEEP_LEVEL and state.objects_scored > state.sweep_after
+    state.split_part, state.split_level = part_index(objects, entry[2]), 0 if sweeps else level - 1
+    children = FANOUT ** (level - state.split_level)
     size = objects.parts[state.split_part].tree.size
-    state.end_child = FANOUT * index + child_count(size, level, index)
+    state.next_child = children * index
+    state.end_child = min(children * (index + 1), node_count(size, state.split_level))
 
 
 @spliced
@@ -148,18 +154,15 @@ def survives(state: State, place: Bounds, number: int, rules_only: bool) -> bool
 
 @spliced
 def _share_probes(state: State, which: int) -> None:
-    """Once a second object of a leaf needs a wish, two probes can serve all the rest."""
-    wish, tree = state.wishes[which], state.objects.parts[state.split_part].tree
+    """Once a second object of a leaf needs a wish, one descent serves all the rest."""
+    wish, part = state.wishes[which], state.objects.parts[state.split_part]
     wish.probed += 1
-    if (
-        wish.probed == 2
-        and height(tree.size) > 1
-        and not (state.exhaustive or wish.exclude_same_id)
-    ):
+    if wish.probed > 1 and not (wish.has_leaf or state.exhaustive) and height(part.tree.size) > 1:
         floor = -np.inf
         if not (wish.away or wish.is_rule or wish.neighborhood == Neighborhood.NEAREST):
             floor = needed(state, state.scratch.parent_logs, which)
-        draw_shortlist(state, wish, node_bounds(tree, 1, state.next_child // FANOUT), floor)
+        probe_leaf(state, wish, part, state.next_child, floor)
+        wish.has_leaf = not state.stalled
 
 
 @spliced
@@ -180,9 +183,11 @@ def _best_case(
         if not wish.exclude_same_id:
             reach = -probe(state, wish, rule, inside_out(place), number, -np.inf)[0]
         rule, nearest = (_RANGE, reach), False
-    value, tie, slot, distance = probe(
-        state, wish, rule, place, number, -np.inf if wish.away or nearest else floor
-    )
+    if number != NO_OBJECT and wish.has_leaf:
+        value, tie, slot, distance = leaf_best(state, wish, state.next_child % FANOUT)
+    else:
+        floor = -np.inf if wish.away or nearest else floor
+        value, tie, slot, distance = probe(state, wish, rule, place, number, floor)
     if slot < 0:
         return -np.inf, 0.0, -1
     return -tie if nearest else value, distance, slot

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearwise_server.index.forest import FANOUT, block_chords, push_nearest_last
-from nearwise_server.index.geometry import Bounds, arc, bounds_at, chord, inside_out
+from nearwise_server.index.geometry import Bounds, arc, bounds_at, chord
 from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.neighbors import feature_chord
 from nearwise_server.index.object_tree import part_of
@@ -29,9 +29,6 @@ from nearwise_server.search.state import State, Wish
 # For a box, values this close to the best count as tied with it. Rounding in the combined score
 # can hide smaller differences.
 TIE_MARGIN = 1e-6
-NO_SHORTLIST, SHORTLIST_CAPACITY = -1, 24
-# In place of an object's number: the probe fills the wish's shortlist.
-_COLLECTING = -2
 
 # A neighborhood and a radius, which need not be the wish's own.
 Rule = tuple[int, float]
@@ -49,12 +46,8 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
     scratch, planar, prunes = state.scratch, state.objects.planar, not state.exhaustive
     slots, keys, chords, reached = local_ints(), local_floats(), local_floats(), local_floats()
     best = floor, np.inf, -1, np.inf
-    if number >= 0 and wish.shortlist_size != NO_SHORTLIST:
-        for at in range(wish.shortlist_start, wish.shortlist_start + wish.shortlist_size):
-            best = _offer(state, wish, rule, place, number, scratch.shortlists[at], best)
-        return best
-    if wish.hint >= 0 and prunes and number != _COLLECTING:
-        best = _offer(state, wish, rule, place, number, wish.hint, best)
+    if wish.hint >= 0 and prunes:
+        best = offer(state, wish, rule, place, number, wish.hint, best)
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1
         source = wish.pairing.sources[about(scratch, slots[0], SOURCE)]
@@ -62,8 +55,8 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
         while top:
             top -= 1
             slot, distance = slots[top], keys[top]
-            value, tie = _rank(wish, rule, scratch.ceilings[slot], distance)
-            if prunes and not _may_win(value, tie, number, best):
+            value, tie = rank(wish, rule, scratch.ceilings[slot], distance)
+            if prunes and not may_win(value, tie, number, best):
                 best = _passed_over(value, distance, number, best)
                 continue
             children = children_of(state, wish, slot)
@@ -88,17 +81,15 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
                     chords[lane] = chord(place, box)
             # A chord is no longer than its arc, so this sifts cheaply and safely.
             for lane in range(count):
-                reached[lane] = _rank(wish, rule, scratch.ceilings[children + lane], chords[lane])[
-                    0
-                ]
+                reached[lane] = rank(wish, rule, scratch.ceilings[children + lane], chords[lane])[0]
             for lane in range(count):
                 if reached[lane] == -np.inf or (prunes and reached[lane] < best[0] - TIE_MARGIN):
                     continue
                 if is_leaf:
-                    best = _offer(state, wish, rule, place, number, children + lane, best)
+                    best = offer(state, wish, rule, place, number, children + lane, best)
                     continue
                 distance = arc(chords[lane], planar)
-                if state.uses_gaps and number < 0:
+                if state.uses_gaps and number == NO_OBJECT:
                     distance = max(distance, np.float64(source.gaps.least[first + lane]))
                 top = push_nearest_last(slots, keys, base, top, children + lane, distance)
     if best[2] >= 0:
@@ -107,70 +98,42 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
 
 
 @inline
-def draw_shortlist(state: State, wish: Wish, box: Bounds, floor: float) -> None:
-    """List every feature that could be best for an object in the box, if they are few.
-
-    No object there does worse than the box's farthest point does with any one feature.
-    """
-    rule = wish.neighborhood, wish.radius
-    floor = probe(state, wish, rule, inside_out(box), NO_OBJECT, floor)[0]
-    wish.shortlist_size = 0
-    probe(state, wish, rule, box, _COLLECTING, floor)
-    if state.stalled:
-        wish.shortlist_size = NO_SHORTLIST
-
-
-@inline
-def _collect(state: State, wish: Wish, slot: int, best: Best) -> Best:
-    if wish.shortlist_size == SHORTLIST_CAPACITY:
-        wish.shortlist_size = NO_SHORTLIST
-        # Nothing beats this, so the probe ends.
-        return np.inf, 0.0, -1, 0.0
-    state.scratch.shortlists[wish.shortlist_start + wish.shortlist_size] = slot
-    wish.shortlist_size += 1
-    return best
-
-
-@inline
-def _rank(wish: Wish, rule: Rule, ceiling: float, distance: float) -> tuple[float, float]:
+def rank(wish: Wish, rule: Rule, ceiling: float, distance: float) -> tuple[float, float]:
     if rule[0] == Neighborhood.NEAREST:
         return -distance if ceiling > -np.inf else -np.inf, -ceiling
     return log_s(rule[0], rule[1], wish.offset, ceiling, distance), distance
 
 
 @inline
-def _may_win(value: float, tie: float, number: int, best: Best) -> bool:
-    if value != best[0] or value == -np.inf:
-        return value > best[0]
-    # For an object, a full tie goes on to the features' ids.
-    return tie < best[1] or (tie == best[1] and number >= 0)
+def may_win(value: float, tie: float, number: int, best: Best) -> bool:
+    # For an object, a full tie goes on to the features' ids. No branches, so that it vectorises.
+    wins_tie = (tie < best[1]) | ((tie == best[1]) & (number != NO_OBJECT))
+    return (value > best[0]) | ((value == best[0]) & (value > -np.inf) & wins_tie)
 
 
 @inline
 def _passed_over(value: float, distance: float, number: int, best: Best) -> Best:
-    if number < 0 and value >= best[0] - TIE_MARGIN and value > -np.inf:
+    if number == NO_OBJECT and value >= best[0] - TIE_MARGIN and value > -np.inf:
         return best[0], best[1], best[2], min(best[3], distance)
     return best
 
 
 @inline
-def _offer(
+def offer(
     state: State, wish: Wish, rule: Rule, place: Bounds, number: int, slot: int, best: Best
 ) -> Best:
     scratch = state.scratch
     distance = distance_to(state, wish, slot, place)
-    if number >= 0:
+    if number != NO_OBJECT:
         count_expansion(state, wish, slot)
         state.nn_expansions += not wish.is_rule
     elif state.uses_gaps:
         source, feature = feature_of(scratch, wish, slot)
         distance = max(distance, np.float64(source.gaps.of_features[feature]))
-    value, tie = _rank(wish, rule, scratch.ceilings[slot], distance)
-    if not _may_win(value, tie, number, best):
+    value, tie = rank(wish, rule, scratch.ceilings[slot], distance)
+    if not may_win(value, tie, number, best):
         return _passed_over(value, distance, number, best)
-    if number == _COLLECTING:
-        return _collect(state, wish, slot, best)
-    if number < 0:
+    if number == NO_OBJECT:
         return (
             value,
             tie,

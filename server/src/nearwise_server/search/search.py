@@ -79,6 +79,7 @@ class Search:
             leader_target=k if k < objects.size else 0,
             feature_driven=patience > 0,
             patience=patience,
+            sweep_after=objects.size // _DEEP_SHARE if 2 * k > objects.size else _ENDLESS,
         )
         if after:
             self.state.set(

@@ -12,7 +12,6 @@ from nearwise_server.search.feature_plan import start_features, step_features
 from nearwise_server.search.limits import MOST_PREFERENCES
 from nearwise_server.search.match_tree import BLOCK_SIZE, plant_roots
 from nearwise_server.search.object_plan import start_objects, step_objects
-from nearwise_server.search.probe import SHORTLIST_CAPACITY
 from nearwise_server.search.queue import ENTRY_SIZE, Queue
 from nearwise_server.search.state import Scratch, State
 
@@ -20,6 +19,7 @@ MOST_HITS = 1000
 PAUSED, DONE, NEEDS_MEMORY, NEEDS_TIME = range(4)
 
 _FIRST_CAPACITY = 2048
+_LANES = 2 * MOST_PREFERENCES * FANOUT
 # Scratch is recycled up to this size, since fresh pages cost more than a quick search.
 _MOST_IDLE_BYTES = 32 << 20
 _MOST_IDLE = 4
@@ -69,7 +69,7 @@ def _start(state: State) -> None:
     for which in range(state.wish_count):
         plant_roots(state, state.wishes[which])
         _add_to_order(state, which)
-        state.wishes[which].shortlist_start = which * SHORTLIST_CAPACITY
+        state.wishes[which].first_lane = FANOUT * which
     if state.feature_driven:
         start_features(state)
     else:
@@ -179,7 +179,12 @@ def _new_scratch() -> Scratch:
         logs=np.empty(MOST_PREFERENCES),
         distances=np.empty(MOST_PREFERENCES),
         slots=np.empty(MOST_PREFERENCES, np.int64),
-        shortlists=np.empty(2 * MOST_PREFERENCES * SHORTLIST_CAPACITY, np.int64),
+        object_boxes=np.zeros(6 * FANOUT),
+        feature_boxes=np.zeros(6 * FANOUT),
+        values=np.empty(_LANES),
+        ties=np.empty(_LANES),
+        winners=np.empty(_LANES, np.int64),
+        winner_distances=np.empty(_LANES),
         order=np.empty(2 * MOST_PREFERENCES, np.int64),
     )
     _grow_queue(queue, _FIRST_CAPACITY)

@@ -49,10 +49,10 @@ class Wish(Struct):
     root_count: int = 0
     # The slot that won the last probe, which is often near the next one too.
     hint: int = -1
-    # For the leaf of objects being split: how many were probed, and the features that they need.
+    # For the leaf of objects being split: how many were probed singly, and whether all now are.
     probed: int = 0
-    shortlist_start: int = 0
-    shortlist_size: int = -1
+    has_leaf: bool = False
+    first_lane: int = 0
 
 
 class Scratch(Struct):
@@ -84,7 +84,13 @@ class Scratch(Struct):
     distances: Floats
     slots: Ints
     order: Ints
-    shortlists: Ints
+    # For leaf_probe.py: a block of boxes each, and by wish and lane the best feature so far.
+    object_boxes: Floats
+    feature_boxes: Floats
+    values: Floats
+    ties: Floats
+    winners: Ints
+    winner_distances: Floats
 
 
 class State(Struct):
@@ -118,6 +124,8 @@ class State(Struct):
     feature_driven: bool
     # The work that the feature-driven plan may still do before the other takes over.
     patience: int
+    # Past this many objects scored, the object-driven plan stops bounding small nodes.
+    sweep_after: int
 
     # Progress through the node that the object-driven plan is splitting.
     split_part: int = 0

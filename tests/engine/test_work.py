@@ -1,0 +1,83 @@
+"""What the counts mean, and budgets on them, which guard speed without timing anything."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from benchmarks.datasets import Dataset, Recipe, generate
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.rows import Box, Kind
+from nearwise_server.search.query import (
+    Algorithm,
+    Condition,
+    Operator,
+    Preference,
+    Query,
+    Relevance,
+)
+from nearwise_server.text.analyzer import feature_words, query_words
+from tests.engine.running import every_way, generated, run
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_features_pruned_is_exact_for_one_keyword_and_never_overstated(seed):
+    generator, world, snapshot = generated(seed, 80, 900)
+    words_of = [
+        set(feature_words(f"{row.get('name') or ''} {row.get('text') or ''}"))
+        for row in world.features
+    ]
+    wish = generator.simple_preference()
+    for keywords in ("cafe", wish.keywords):
+        asked = set(query_words(keywords))
+        with_a_keyword = sum(bool(asked & words) for words in words_of)
+        for query, options in every_way(Query([replace(wish, keywords=keywords)], k=3)):
+            stats = run(snapshot, query, **options).stats
+            counted = stats.features_pruned + stats.features_expanded
+            assert counted == with_a_keyword if len(asked) == 1 else counted <= with_a_keyword
+
+
+@pytest.fixture(scope="module")
+def cities(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cities")
+    data = Dataset("cities", folder / "objects.parquet", folder / "features.parquet")
+    objects, features = generate(Recipe(20_000, 200_000, cities=30))
+    pq.write_table(objects, data.objects)
+    pq.write_table(features, data.features)
+    return data, Snapshot.build({kind.value: data.rows(kind) for kind in Kind})
+
+
+def near(*keywords, **options):
+    return [Preference(one, **options) for one in keywords]
+
+
+CHEAP = [Condition("lot", Operator.LESS, [0.1])]
+# A query made of three draws of keywords, the words in each draw, and budgets for the mean
+# postings read, features expanded and objects scored. Each is about a third above the count.
+BUDGETS = {
+    "one keyword": (lambda a, *_: Query(near(a)), 1, (180, 10, 10)),
+    "five keywords": (lambda a, *_: Query(near(a)), 5, (1900, 6, 10)),
+    "cosine": (lambda a, *_: Query(near(a, relevance=Relevance.COSINE)), 3, (2700, 8, 10)),
+    "published": (lambda a, *_: Query(near(a), algorithm=Algorithm.PUBLISHED), 3, (1250, 40, 10)),
+    "filter": (lambda a, *_: Query(near(a), where=CHEAP), 2, (1000, 53, 10)),
+    "three preferences": (lambda *three: Query(near(*three)), 1, (5700, 170, 880)),
+    "region": (
+        lambda *three: Query(near(*three), bbox=Box(-100, 35, -90, 45)),
+        1,
+        (1900, 145, 265),
+    ),
+    "away": (lambda a, *_: Query(near(a, away=True)), 1, (3600, 640, 1040)),
+}
+
+
+@pytest.mark.parametrize("name", BUDGETS)
+def test_work_stays_within_its_budget(name, cities):
+    (data, snapshot), (make, words, budgets) = cities, BUDGETS[name]
+    rng, counts = np.random.default_rng(1), []
+    for _ in range(40):
+        hits, _, stats = run(snapshot, make(*(data.keywords(rng, words) for _ in range(3))))
+        assert len(hits) == 10
+        counts.append((stats.postings_read, stats.features_expanded, stats.objects_scored))
+    means = np.mean(counts, axis=0)
+    assert (means <= budgets).all(), means
