@@ -47,6 +47,21 @@ def test_workbook(load, refusal, tmp_path):
     assert "row 4: lat is 95" in refusal(file=path, layer="Titled")
 
 
+def test_records_wrapped_by_a_web_service(load, refusal):
+    stations = [{"lat": 1, "lon": 2, "docks": 7}, {"lat": 3, "lon": 4, "docks": "n/a"}]
+    document = {"ttl": 60, "data": {"stations": stations}}
+    assert load(json.dumps(document), file="a.json").attributes == {"docks": [7, None]}
+    content = json.dumps(document | {"links": [{"rel": "self"}]})
+    assert "'data.stations', 'links'" in refusal(content, file="a.json")
+    assert load(content, file="a.json", layer="data.stations").y == [1, 3]
+
+
+def test_a_zip_of_tables_is_to_be_unzipped(tmp_path, refusal):
+    with zipfile.ZipFile(tmp_path / "gtfs.zip", "w") as archive:
+        archive.writestr("stops.txt", "stop_lat,stop_lon\n1,2\n")
+    assert "unzip" in refusal(file="gtfs.zip")
+
+
 def test_json_lines_keep_their_types(load, refusal):
     records = [
         {"id": 1234567890123456789, "at": {"lat": 1, "lon": 2.5}, "tags": ["a", "b"], "zip": "12"},

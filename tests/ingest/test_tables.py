@@ -62,6 +62,9 @@ def test_usual_names(load, header):
         ("location", '"52.5, 13.4"'),
         ("Geo Point", '"(52.5,13.4)"'),
         ("lon_lat", '"13.4,52.5"'),
+        ("Coordonnées géographiques", '"52.50, 13.40"'),
+        ("Location 1", '"1 Main St\nBerlin, BE\n(52.50, 13.40)"'),
+        ("latlng", '"[52.5, 13.4]"'),
         ("anything", "POINT (13.4 52.5)"),
         ("geom", "SRID=3857;POINT (1491681.1766 6891041.7239)"),
         ("geo_shape", '"{""type"": ""Point"", ""coordinates"": [13.4, 52.5]}"'),
@@ -71,6 +74,33 @@ def test_position_in_one_column(load, column, value):
     read = load(f"name,{column}\nInn,{value}\nNowhere,\n")
     assert (*read.y, *read.x) == pytest.approx((52.5, 13.4))
     assert read.summary.skipped == {"no position": 1}
+
+
+def test_a_flag_gives_the_order_of_a_pair(load, refusal):
+    content = 'name,location\nInn,"116.39,39.91"\n'
+    assert "--lon-column 'location'" in refusal(content)
+    read = load(content, lon_column="location")
+    assert (read.x, read.y) == ([116.39], [39.91])
+    assert "location (longitude first)" in str(read.summary)
+    array = 'coordinates\n"[2.35, 48.85]"\n'
+    assert "either order" in refusal(array)
+    assert load(array, lon_column="coordinates").x == [2.35]
+    assert load(array, lat_column="coordinates").y == [2.35]
+    assert load("a;lon\n52,51;13,41\n", lat_column="a").y == [52.51]
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon"),
+    [("33.51° S", "70.5° W"), ("33°30′36″S", "70°30′W"), ("S 33° 30.6'", "W70,5")],
+)
+def test_degrees_with_a_compass_side(load, refusal, lat, lon):
+    read = load(f"lat;lon\n{lat};{lon}\n1N;-2\n;\n")
+    assert read.y + read.x == pytest.approx([-33.51, 1, -70.5, -2])
+    assert "line 2" in refusal(f"lat;lon\n{lon};{lat}\n")
+
+
+def test_shifted_chinese_coordinates_are_noted(load):
+    assert "BD-09" in str(load("百度经度,百度纬度\n116.4,39.9\n").summary)
 
 
 def test_a_shape_wins_over_a_centre_that_lies_outside_it(load):

@@ -29,8 +29,8 @@ _READ_FLAGS: dict[str, dict[str, Any]] = {
     "skip_bad_rows": {"help": "skip and count faulty rows instead of stopping at the first"},
     "id_column": {"metavar": "COLUMN", "help": "'none' numbers the rows"},
     "name_column": {"metavar": "COLUMN", "help": "the name to show, or 'none'"},
-    "lat_column": {"metavar": "COLUMN", "help": "latitude, or y"},
-    "lon_column": {"metavar": "COLUMN", "help": "longitude, or x"},
+    "lat_column": {"metavar": "COLUMN", "help": "latitude, or y; or pairs that start with it"},
+    "lon_column": {"metavar": "COLUMN", "help": "longitude, or x; or pairs that start with it"},
     "geometry_column": {"metavar": "COLUMN", "help": "holds WKT, WKB, GeoJSON or 'lat,lon'"},
     "text_columns": {"metavar": "A,B", "type": comma_list, "help": "the words of features"},
     "decimal": {"metavar": "MARK", "help": "'.' or ',' (default: as the numbers show)"},
@@ -41,7 +41,7 @@ _READ_FLAGS: dict[str, dict[str, Any]] = {
         "help": "the OpenStreetMap elements that are objects; repeats (default: tourism=hotel)",
     },
     "aliases": {"metavar": "FILE", "help": "extra words for features' text"},
-    "layer": {"metavar": "NAME", "help": "a GeoPackage's layer, a file in a zip, or a sheet"},
+    "layer": {"metavar": "NAME", "help": "a layer, a file in a zip, a sheet or a JSON array"},
 }
 
 

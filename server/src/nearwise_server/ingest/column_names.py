@@ -97,7 +97,8 @@ def hinting(role: str, columns: Sequence[str]) -> list[str]:
 def header_score(cells: Sequence[str], options: ReadOptions) -> int:
     """How much a row looks like the header: 0 unless it names a position."""
     cells = [cell.strip() for cell in cells if len(cell) < 100]
-    chosen = {options.lat_column.casefold(), options.geometry_column.casefold()} - {"", "none"}
+    flags = options.lat_column, options.lon_column, options.geometry_column
+    chosen = set(map(str.casefold, flags)) - {"", "none"}
     if chosen & {cell.casefold() for cell in cells}:
         return len(USUAL_NAMES) * 2 + len(cells)
     exact = {role for role in USUAL_NAMES if named(role, cells)}

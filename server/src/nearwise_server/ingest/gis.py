@@ -47,5 +47,7 @@ def _zipped_shapefile(load: Load) -> str:
             # macOS adds a "._" twin of each file.
             if name.lower().endswith(".shp") and not Path(name).name.startswith("._")
         }
+    if not members:
+        raise UserError("it holds no Shapefile; unzip any other format, such as GTFS's stops.txt")
     member = members[choose_layer(list(members), load.options.layer, "Shapefile")]
     return f"/vsizip/{load.path.resolve()}/{member}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from nearwise_server.errors import UserError
 from nearwise_server.ingest import osm_tags, shapes
 from nearwise_server.ingest.osm import read_overpass
 from nearwise_server.ingest.records import Records
-from nearwise_server.ingest.source import GEOMETRY, Load, Source
+from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
 
 # Names the writer of an exported GeoJSON file, whose rows have been through the tag rules once.
 GENERATOR = "nearwise"
@@ -58,7 +59,20 @@ def read_json(load: Load) -> Source:
         return read_overpass(load, document)
     if isinstance(document, dict) and isinstance(document.get("features"), list):
         return _read_collection(load, document)
+    if arrays := dict(_arrays_of_records(document, "")):
+        name = choose_layer(list(arrays), load.options.layer, "array of records")
+        load.summary.columns["records"] = name
+        return _gather(arrays[name], "record")
     raise UserError("it must hold GeoJSON features, Overpass elements or an array of records")
+
+
+def _arrays_of_records(value: object, path: str) -> Iterator[tuple[str, list[Any]]]:
+    """A web service wraps its records, as in {"data": {"stations": [...]}}."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _arrays_of_records(inner, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield path, value
 
 
 def _read_collection(load: Load, collection: dict[str, Any]) -> Source:

@@ -15,7 +15,11 @@ from nearwise_server.ingest.values import as_text
 from nearwise_server.rows import Kind
 
 NONE = "none"
-PAIR = r"^\(?\s*(?P<first>[-+]?\d+(?:\.\d+)?)\s*[,; ]\s*(?P<second>[-+]?\d+(?:\.\d+)?)\s*\)?$"
+# City portals put an address on the lines above the pair.
+_TWO = r"^(?:(?s:.*)\n\(|[(\[])?\s*(?P<first>{0})\s*[,; ]\s*(?P<second>{0})\s*[)\]]?$"
+PAIR = _TWO.format(r"[-+]?\d+(?:\.\d+)?")
+# Unlike "52,5", this is a position whatever its column is called.
+_PRECISE_PAIR = _TWO.format(r"[-+]?\d+\.\d{2,}")
 _SHAPE = re.compile(
     r"(?is)\s*((srid=\d+;)?(multi)?(point|linestring|polygon|geometrycollection)[ zm]*(\(|empty)"
     r'|\{.*"coordinates"|0[01][0-9a-f]{40})'
@@ -34,6 +38,7 @@ class Layout:
     y: str = ""
     # One column that holds both coordinates.
     pair: str = ""
+    lon_first: bool = False
     geometry: str = ""
     text: Sequence[str] = ()
     tags: Sequence[str] = ()
@@ -48,6 +53,8 @@ def find_layout(load: Load, source: Source) -> Layout:
     finder = _Finder(load, source)
     layout = Layout(id=finder.id(), name=finder.name())
     finder.add_position(layout)
+    if layout.pair and not layout.x:
+        layout.lon_first = finder.lon_first(layout.pair)
     if load.kind is Kind.FEATURES:
         finder.add_text(layout)
     return layout
@@ -93,6 +100,12 @@ class _Finder:
             layout.pair, layout.geometry = (name, "") if self._holds(name, PAIR) else ("", name)
             if not axes_chosen:
                 return
+        if bool(options.lat_column) != bool(options.lon_column):
+            flag = "--lat-column" if options.lat_column else "--lon-column"
+            name = self._chosen(flag, axes_chosen)
+            if name == layout.pair or self._holds(name, _PRECISE_PAIR):
+                layout.pair = name
+                return
         layout.y, layout.x = self._axes()
         usual = named("geometry", self._columns) + hinting("geometry", self._columns)
         candidates = list(dict.fromkeys(usual if layout.x else usual + self._columns))
@@ -105,11 +118,30 @@ class _Finder:
                 # Points say no more than the coordinates do, and would need the geo extra.
                 shaped = [name for name in shaped if not self._only_points(name)]
             layout.geometry = self._only(shaped, "the shape", "--geometry-column")
+        if not (layout.x or layout.pair or layout.geometry):
+            pairs = [name for name in self._columns if self._holds(name, _PRECISE_PAIR)]
+            layout.pair = self._only(pairs, "the position", "--geometry-column")
         if not (layout.x or layout.pair or layout.geometry) and (len(self._table) or not usual):
             raise UserError(
                 f"no position among its columns {listed(self._columns)}; name them with"
                 " --lat-column and --lon-column, or --geometry-column"
             )
+
+    def lon_first(self, pair: str) -> bool:
+        """--lon-column or --lat-column, naming a column of pairs, says which comes first."""
+        for chosen, first in (self._options.lon_column, True), (self._options.lat_column, False):
+            if chosen.strip().casefold() == pair.casefold():
+                return first
+        name = "".join(words_of(pair))
+        if name.startswith(("lon", "lng", "xy", "经")):
+            return True
+        # GeoJSON's arrays have longitude first, and many others latitude.
+        if self._holds(pair, r"\[") and not name.startswith("lat"):
+            raise UserError(
+                f"the pairs in {pair!r} may be in either order; name that column with"
+                " --lon-column if longitude comes first, or else with --lat-column"
+            )
+        return False
 
     def add_text(self, layout: Layout) -> None:
         layout.other_names = next(iter(named("other_names", self._columns)), "")

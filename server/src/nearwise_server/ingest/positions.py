@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearwise_server.errors import UserError, invalid
 from nearwise_server.ingest import shapes, values
-from nearwise_server.ingest.column_names import named, words_of
+from nearwise_server.ingest.column_names import named
 from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.layout import PAIR, Layout
 from nearwise_server.ingest.source import Load, Source
@@ -23,6 +23,13 @@ Projection = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 _WGS84 = re.compile(r'(EPSG:+4326|OGC:(1\.3:)?CRS84|"code": ?("CRS84"|4326)\s*}\s*})$')
 _DEGREES = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_ANGLE = (
+    r"^(?P<before>[NSEW]?) ?(?P<degrees>\d+(?:\.\d+)?)"
+    r"(?:° ?(?:(?P<minutes>[0-5]?\d(?:\.\d+)?)['′’] ?"
+    r"(?:(?P<seconds>[0-5]?\d(?:\.\d+)?)(?:[\"”]|′′|''))?)?)? ?(?P<after>[NSEW]?)$"
+)
+# Maps of China shift every position on purpose.
+_SHIFTED = re.compile(r"(?i)gcj|bd_?09|baidu|百度|高德|腾讯|火星")
 _SRID = r"(?i)^srid=(?P<code>\d+);"
 
 
@@ -41,13 +48,14 @@ def read_positions(load: Load, source: Source, layout: Layout, marks: str) -> Po
     crs = "" if planar else load.options.crs or source.crs or _stated_srid(source, layout)
     project = _projection(load, crs)
     found = Positions(np.full(len(table), np.nan), np.full(len(table), np.nan))
-    columns = _split_pair(table[layout.pair], layout.pair, found) if layout.pair else []
+    columns = _split_pair(table[layout.pair], layout, found) if layout.pair else []
     if layout.x:
         columns = [(layout.x, table[layout.x]), (layout.y, table[layout.y])]
     if columns:
         # Degrees have no thousands, so either mark in them is the decimal one.
         mark = marks[0] if planar or project else None
-        found.x, found.y = (_coordinates(name, column, mark, found) for name, column in columns)
+        found.x = _coordinates(*columns[0], mark, "EW", found)
+        found.y = _coordinates(*columns[1], mark, "NS", found)
         if project:
             found.x, found.y = project(found.x, found.y)
     if layout.geometry and source.exported and not project:
@@ -55,7 +63,10 @@ def read_positions(load: Load, source: Source, layout: Layout, marks: str) -> Po
     elif layout.geometry:
         _add_geometry(table[layout.geometry], project, planar, found)
     if not planar:
-        _check_plausible(found, load)
+        _check_plausible(found, load, layout)
+        if _SHIFTED.search(name := layout.y or layout.pair):
+            note = f"{name} may be GCJ-02 or BD-09, which lie hundreds of metres from WGS84"
+            load.summary.notes.append(f"{note}; objects and features must use the same system")
         if not crs and layout.x and named("x", [layout.x]):
             note = f"{layout.x} and {layout.y} were taken as degrees; if not, use --planar or --crs"
             load.summary.notes.append(note)
@@ -63,18 +74,19 @@ def read_positions(load: Load, source: Source, layout: Layout, marks: str) -> Po
 
 
 def _split_pair(
-    column: pa.ChunkedArray, name: str, found: Positions
+    column: pa.ChunkedArray, layout: Layout, found: Positions
 ) -> list[tuple[str, pa.ChunkedArray]]:
-    column = values.without_missing(column)
+    name, column = layout.pair, values.without_missing(column)
     parts = pc.extract_regex(column, PAIR)
     unreadable = pc.and_(column.is_valid(), parts.is_null()).to_numpy()
     found.faults += faults_where(unreadable, name, column, "two numbers, as in '52.5, 13.4'")
     first, second = ((name, pc.struct_field(parts, part)) for part in ("first", "second"))
-    lon_first = "".join(words_of(name)).startswith(("lon", "lng", "xy", "经"))
-    return [first, second] if lon_first else [second, first]
+    return [first, second] if layout.lon_first else [second, first]
 
 
-def _coordinates(name: str, column: pa.ChunkedArray, mark: str | None, found: Positions) -> Floats:
+def _coordinates(
+    name: str, column: pa.ChunkedArray, mark: str | None, sides: str, found: Positions
+) -> Floats:
     if mark != "," or column.type != pa.large_string():
         try:
             return np.asarray(column.cast(pa.float64(), safe=False))
@@ -91,9 +103,23 @@ def _coordinates(name: str, column: pa.ChunkedArray, mark: str | None, found: Po
         digits = pc.replace_substring(text, ",", ".")
         readable = pc.match_substring_regex(digits, _DEGREES)
         numbers = pc.if_else(readable, digits, None).cast(pa.float64())
+        if numbers.null_count > digits.null_count:
+            numbers = pc.coalesce(numbers, _compass_degrees(digits, sides))
     unreadable = pc.and_(text.is_valid(), numbers.is_null()).to_numpy()
     found.faults += faults_where(unreadable, name, written, "a decimal number")
     return np.asarray(numbers)
+
+
+def _compass_degrees(text: pa.ChunkedArray, sides: str) -> pa.ChunkedArray:
+    """From `33.86° S` or `52°31'12"N`. Null without one of the axis's two `sides`."""
+    before, *parts, after = pc.extract_regex(text, _ANGLE).flatten()
+    degrees = pa.scalar(0.0)
+    for part in reversed(parts):
+        amount = pc.utf8_lpad(part, 1, "0").cast(pa.float64())
+        degrees = pc.add(amount, pc.divide(degrees, 60))
+    side = pc.if_else(pc.equal(before, ""), after, pc.if_else(pc.equal(after, ""), before, None))
+    sign = pa.array([1.0, -1.0]).take(pc.index_in(side, pa.array(list(sides))))
+    return pc.multiply(degrees, sign)
 
 
 def _add_geometry(
@@ -162,7 +188,7 @@ def _projection(load: Load, crs: str) -> Projection | None:
     return project
 
 
-def _check_plausible(found: Positions, load: Load) -> None:
+def _check_plausible(found: Positions, load: Load, layout: Layout) -> None:
     """A mistake in the whole file is no bad row, so --skip-bad-rows does not pass it."""
     x, y = np.abs(found.x), np.abs(found.y)
     located = int(np.count_nonzero(~np.isnan(x + y)))
@@ -175,9 +201,15 @@ def _check_plausible(found: Positions, load: Load) -> None:
     swapped = (y > 90) & (y <= 180) & (x <= 90)
     # One such row among others is more likely a slip.
     if np.count_nonzero(swapped) >= max(located / 10, min(located, 2), 1) and not (x > 90).any():
+        advice = "name the right columns with --lat-column and --lon-column"
+        if layout.pair:
+            axis, flag = ("latitude", "lat") if layout.lon_first else ("longitude", "lon")
+            advice = f"--{flag}-column {layout.pair!r} says that {axis} comes first"
+        elif not layout.x:
+            advice = "a geometry must have longitude first"
         raise UserError(
             f"latitude {found.y[np.argmax(swapped)]:.10g} is impossible, so latitude and longitude"
-            " look swapped; name the right columns with --lat-column and --lon-column"
+            f" look swapped; {advice}"
         )
     if at_origin := np.count_nonzero((x == 0) & (y == 0)):
         load.summary.notes.append(f"{at_origin:,} at latitude 0, longitude 0, which is open sea")

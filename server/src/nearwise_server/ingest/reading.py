@@ -173,9 +173,11 @@ def _reject(load: Load, source: Source, faults: Iterable[Fault]) -> NDArray[np.b
 def _describe(load: Load, source: Source, layout: Layout) -> None:
     geometry = "geometry" if layout.geometry == GEOMETRY else layout.geometry
     axes = (layout.x, layout.y) if load.options.planar or source.planar else (layout.y, layout.x)
+    order = "longitude first" if layout.lon_first else "latitude first"
+    pair = layout.pair and f"{layout.pair} ({order})"
     load.summary.columns |= {
         "id": layout.id or "rows numbered from 1",
-        "position": ", ".join(filter(None, (*axes, layout.pair, geometry))),
+        "position": ", ".join(filter(None, (*axes, pair, geometry))),
         "name": layout.name or "none",
     }
     if load.kind is Kind.FEATURES:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nearwise_server.errors import Reason, invalid
 from nearwise_server.ingest.source import UNNAMED
-from nearwise_server.ingest.values import LIST_SEPARATOR
+from nearwise_server.ingest.values import LIST_SEPARATOR, is_missing
 from nearwise_server.validation import MAX_ATTRIBUTES
 
 
@@ -57,9 +57,14 @@ def _to_array(values: list[Any]) -> pa.Array:
     types = set(map(type, values)) - {type(None)}
     if types == {bytes}:
         return pa.array(values, pa.large_binary())
-    if types == {bool} or (types and types <= {int, float}):
+    typed = values
+    if str in types and len(types) > 1:
+        # One "n/a" must not turn a column of numbers into text.
+        typed = [None if is_missing(value) else value for value in values]
+    kept = types if typed is values else set(map(type, typed)) - {type(None)}
+    if kept == {bool} or (kept and kept <= {int, float}):
         try:
-            return pa.array(values)
+            return pa.array(typed)
         except (OverflowError, pa.ArrowInvalid):
             pass  # An integer too long for a number stays whole as text.
     return pa.array(values if types == {str} else map(_to_text, values), pa.large_string())

@@ -65,6 +65,10 @@ def to_attribute(
     return name, text if typed is None else typed
 
 
+def is_missing(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(_MISSING, value))
+
+
 def without_missing(text: Column) -> Column:
     return pc.if_else(pc.match_substring_regex(text, _MISSING), None, text)
 
