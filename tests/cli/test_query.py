@@ -32,7 +32,7 @@ def query(nearwise):
             {"radius": 200, "combine": "sum"},
         ),
         (
-            "bar --where postcode=0870 --where 'price <= 60' --where lift=true",
+            "bar --where postcode=0870 --where 'price <= 60' --where lift=true --where lift=t",
             "bar",
             {"where": [("postcode", "=", "0870"), ("price", "<=", 60), ("lift", "=", True)]},
         ),
@@ -103,6 +103,7 @@ def test_an_unknown_keyword_gets_a_hint_and_an_empty_answer(query):
     ("flags", "message"),
     [
         ("", "give keywords"),
+        ("--objects hotels.csv --with id-column=none bar", "right after --with"),
         ("bar -k 0", "k is '0'; it must be at least 1"),
         ("bar --radius far", "--radius: invalid number value: 'far'"),
         ("bar --radius nan --objects flats", "radius is nan"),

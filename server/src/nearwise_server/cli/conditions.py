@@ -55,5 +55,6 @@ def _value(text: str, attribute_type: str | None) -> Value:
         with suppress(ValueError):
             return float(text)
     if attribute_type == "boolean":
-        return BOOLEANS.get(text.lower(), text)
+        # Also as a table may write them.
+        return (BOOLEANS | {"t": True, "f": False}).get(text.lower(), text)
     return text

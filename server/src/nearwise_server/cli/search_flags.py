@@ -97,7 +97,9 @@ def written_preferences(arguments: argparse.Namespace) -> list[tuple[Subject, di
     """Each preference and its own options. Needs no server, so it can fail before a long load."""
     written = subjects(arguments, "near", "away")
     if not written:
-        raise UsageError('give keywords such as "coffee wifi", or --near or --away')
+        swallowed = any(subject.words for subject in arguments.subjects)
+        hint = "; words right after --with are its options" if swallowed else ""
+        raise UsageError(f'give keywords such as "coffee wifi", or --near or --away{hint}')
     return [(each, each.options(_add_own_flags)) for each in written]
 
 
