@@ -77,6 +77,11 @@ def test_a_row_of_the_wrong_type_is_named(client, rows, message):
         client.upsert("flats", rows)
 
 
+def test_a_whole_number_is_never_rounded(client):
+    with pytest.raises(nearwise.InvalidArgumentError, match=r"reference is .*must be a string"):
+        client.upsert("flats", [{**flat("z", 1), "reference": 2**53 + 1}])
+
+
 def test_plain_files_refuse_writes(connect):
     with file_server({"flats": flats(4)}) as server, pytest.raises(nearwise.ReadOnlyError):
         connect(server.address).delete("flats", ["1"])

@@ -56,6 +56,7 @@ def test_a_shape_needs_no_position(live):
         (Row(**HERE), "rows[1].id"),
         (Row(id="z", **HERE), "rows[1].id"),
         (Row(id="y", shape="POLYGON (("), "rows[1].shape"),
+        (Row(id="y", shape="POINT (50 1)", **HERE), "rows[1].shape"),
         (Row(id="y", shape="GEOMETRYCOLLECTION (" * 100_000), "rows[1].shape"),
         (Row(id="y", shape="010700000001000000" * 100_000), "rows[1].shape"),
         (Row(id="y", attributes={"price": {"text": "low"}}, **HERE), "rows[1].attributes.price"),

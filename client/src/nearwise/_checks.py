@@ -93,3 +93,5 @@ def set_value(message: common_pb2.Value, field: str, value: object) -> None:
         message.boolean = value
     else:
         message.number = number(field, value, "a number, a string or a boolean")
+        if isinstance(value, Integral) and int(message.number) != int(value):
+            raise invalid(field, value, "a string, since a double would round it")

@@ -36,7 +36,8 @@ def invalid(
     field: str, value: object, allowed: str, reason: Reason = Reason.INVALID_FIELD
 ) -> UserError:
     """Refuse a field's value; `allowed` completes "it must be ..."."""
-    return UserError(f"{field} is {quoted(value)}; it must be {allowed}", reason, field)
+    shown = "not set" if value is None else quoted(value)
+    return UserError(f"{field} is {shown}; it must be {allowed}", reason, field)
 
 
 def quoted(value: object) -> str:

@@ -67,7 +67,7 @@ class Snapshot:
         ambiguous = bool(fitting) and (not name or name in self.collections)
         reason = Reason.INVALID_FIELD if ambiguous else Reason.COLLECTION_NOT_FOUND
         what = f"a collection of {kind}" if kind else "a collection"
-        raise invalid(field, name, f"the name of {what} ({known})", reason)
+        raise invalid(field, name or None, f"the name of {what} ({known})", reason)
 
     def pairing(self, features: Collection, objects: Collection) -> Pairing:
         key = features.name, objects.name

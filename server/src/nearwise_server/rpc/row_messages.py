@@ -39,9 +39,10 @@ def _place(message: data_pb2.Row, planar: bool, field: str) -> tuple[bytes | Non
         raise invalid(f"{field}.shape", message.shape, "a geometry in WKT or GeoJSON")
     shape, x, y = parse_shape(message.shape, f"{field}.shape", planar)
     # Get gives both a shape and a position, and what it gives can be written back.
-    if given_axes(message):
-        x, y = position_of(message, planar, field)
-    return shape, x, y
+    given = position_of(message, planar, field) if given_axes(message) else (x, y)
+    if shape is None and given != (x, y):
+        raise invalid(f"{field}.shape", message.shape, "a line, an area or the row's own position")
+    return shape, *given
 
 
 def _attribute_columns(messages: Sequence[data_pb2.Row]) -> dict[str, pa.Array]:

@@ -107,7 +107,7 @@ async def _news(topic: Topic, waker: asyncio.Event) -> None:
 def _check(request: WatchRequest) -> None:
     search, allowed = request.search, f"at most {limits.MAX_WATCH_K:,} in a watch"
     if search.whole_ranking or search.k > limits.MAX_WATCH_K:
-        raise invalid("k", search.k or "unbounded", allowed, Reason.LIMIT_EXCEEDED)
+        raise invalid("k", search.k or None, allowed, Reason.LIMIT_EXCEEDED)
     if search.resume_token:
         raise invalid("resume_token", search.resume_token, "empty in a watch")
     check_size("previous_ids", len(request.previous_ids), limits.MAX_WATCH_K, "entries")
