@@ -164,6 +164,7 @@ class LiveData:
 
     def _rebuild(self) -> None:
         self._publish(self._indexer.after_import(self._version), None)
+        pa.default_memory_pool().release_unused()
 
     def _publish(self, version: Version, changes: Sequence[Change] | None) -> None:
         self._version = version
