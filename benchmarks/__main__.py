@@ -8,11 +8,12 @@ from benchmarks.interfaces import interfaces
 from benchmarks.paper import paper
 from benchmarks.peer_postgis import postgis
 from benchmarks.preferences import cliffs, three_preferences
-from benchmarks.search import one_preference
+from benchmarks.search import footprint, one_preference
 from benchmarks.subject import Subject
 
 SUITES = {
     "search": one_preference,
+    "server": footprint,
     "preferences": three_preferences,
     "interfaces": interfaces,
     "cliffs": cliffs,
@@ -24,7 +25,7 @@ SUITES = {
 def main() -> None:
     berlin = ["berlin"] if "NEARWISE_BERLIN" in os.environ else []
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES)[:3])
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES)[:4])
     parser.add_argument(
         "--data",
         nargs="+",

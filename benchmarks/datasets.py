@@ -34,6 +34,7 @@ RECIPES = {
     "100k-500k": Recipe(100_000, 500_000),
     "10k-2.5M": Recipe(10_000, 2_500_000),
     "1M-5M": Recipe(1_000_000, 5_000_000),
+    "4M-20M": Recipe(4_000_000, 20_000_000),
     "uniform": Recipe(300_000, 2_000_000, cities=0),
     "one-city": Recipe(300_000, 2_000_000, cities=1),
     "long-texts": Recipe(100_000, 500_000, text_words=60),

@@ -60,6 +60,8 @@ def paper(subject: Subject) -> None:
                 axes.plot(list(points), values, style, label=algorithm.name.lower())
             axes.set_yscale("linear" if name == "features pruned" else "log")
             axes.set_xscale("linear" if varied == "keywords" else "log")
+            axes.set_xticks(list(points), [f"{at:,}" for at in points])
+            axes.minorticks_off()
             axes.set(xlabel=varied, ylabel=name)
             axes.label_outer()
             axes.grid(alpha=0.3)
@@ -71,6 +73,5 @@ def paper(subject: Subject) -> None:
                 for at, point in points.items()
             ],
         )
-    grid[0, 0].set_xticks(list(experiments["keywords"]))
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(PLOT, dpi=80)

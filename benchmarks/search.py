@@ -1,10 +1,11 @@
 """One preference against SciPy, and what it takes to load and hold the data."""
 
+import re
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-import psutil
 
 from benchmarks.harness import print_table
 from benchmarks.subject import RADIUS, Subject, check_equal, measure
@@ -50,19 +51,22 @@ def one_preference(subject: Subject) -> None:
         ],
         [[*row, row[2] / row[3], row[2] / row[4]] for row in rows],
     )
-    _footprint(subject)
 
 
-def _footprint(subject: Subject) -> None:
+def footprint(subject: Subject) -> None:
+    # Both are made on first use, which must not be timed.
+    client, (keywords,) = subject.client, subject.draw(3, 1)
     started = time.perf_counter()
-    stream = subject.client.search(subject.draw(3, 1)[0], k=100_000)
+    stream = client.search(keywords, k=100_000)
     next(stream)
     first = time.perf_counter() - started
     count = 1 + sum(1 for _ in stream)
     whole = time.perf_counter() - started
-    resident = psutil.Process(subject.server.process.pid).memory_info().rss
+    status = Path(f"/proc/{subject.server.process.pid}/status").read_text()
+    memory = [int(re.search(rf"{key}:\s*(\d+)", status)[1]) * 1024e-6 for key in ("RSS", "HWM")]
+    header = ["start to SERVING, s", "resident MB", "peak MB"]
     print_table(
         f"{subject.name}: the server",
-        ["start to SERVING, s", "resident MB", "hits of k = 100,000", "first hit, ms", "all, ms"],
-        [[subject.server.seconds_to_serving, resident / 1e6, count, 1000 * first, 1000 * whole]],
+        [*header, "hits of k = 100,000", "first hit, ms", "all, ms"],
+        [[subject.server.seconds_to_serving, *memory, count, 1000 * first, 1000 * whole]],
     )
