@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from nearwise_server.cache_folder import cache_folder
 from nearwise_server.ingest import read_rows
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.text.bulk import analyse
 
 KM_PER_DEGREE = 111.2

@@ -22,7 +22,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from nearwise_server.ingest import read_rows
-from nearwise_server.rows import Kind
+from nearwise_server.model.rows import Kind
 
 CATEGORIES = ["cafe", "restaurant", "bar", "pharmacy", "school", "bank", "fast_food", "library"]
 

@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import print_table
 from benchmarks.subject import Subject, check_equal, measure
-from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind
-from nearwise_server.search.query import Algorithm, Preference, Query, Relevance
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.query import Algorithm, Preference, Query, Relevance
+from nearwise_server.model.rows import Kind
 
 PLOT = Path("docs/images/paper.png")
 MEASURES = ("mean ms", "features pruned", "NN expansions")

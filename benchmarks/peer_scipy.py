@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from nearwise_server.rows import Rows
+from nearwise_server.model.rows import Rows
 from nearwise_server.text.analyzer import query_words
 from nearwise_server.text.bulk import analyse
 

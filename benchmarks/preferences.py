@@ -9,8 +9,8 @@ from benchmarks.datasets import KM_PER_DEGREE
 from benchmarks.harness import print_table
 from benchmarks.subject import RADIUS, Subject, check_equal, measure
 from nearwise import Near
-from nearwise_server.rows import Box
-from nearwise_server.search.query import Condition, Operator, Preference, Query
+from nearwise_server.model.query import Condition, Operator, Preference, Query
+from nearwise_server.model.rows import Box
 
 
 def _triples(subject: Subject, words: int, count: int) -> list[list[str]]:

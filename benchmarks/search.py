@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.harness import print_table
 from benchmarks.subject import RADIUS, Subject, check_equal, measure
-from nearwise_server.search.query import Preference, Query, Relevance
+from nearwise_server.model.query import Preference, Query, Relevance
 
 RELEVANCES = ("coverage", "cosine")
 

@@ -13,9 +13,9 @@ from benchmarks.harness import Server, health_check, running_server, timed
 from benchmarks.peer_scipy import Corpus, SciPyPeer
 from nearwise import Client
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.query import Query, Stats
+from nearwise_server.model.rows import Kind
 from nearwise_server.precompile import warm_up
-from nearwise_server.rows import Kind
-from nearwise_server.search.query import Query, Stats
 from nearwise_server.search.search import Search
 
 RADIUS = 500

@@ -11,7 +11,7 @@ from collections import Counter, namedtuple
 import numpy as np
 import shapely
 
-from nearwise_server.search.query import Combine, Match, Neighborhood, Relevance
+from nearwise_server.model.query import Combine, Match, Neighborhood, Relevance
 
 EARTH_RADIUS = 6_371_008.8
 

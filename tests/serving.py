@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from nearwise.v1 import errors_pb2
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.rpc.server import LocalServer, local_server
 from nearwise_server.rpc.settings import Settings
 

@@ -2,11 +2,9 @@ import math
 
 import pytest
 
-from nearwise_server.changes import Delete, Replace
-from nearwise_server.errors import Reason, UserError
-from nearwise_server.rows import Box, Kind, Rows
-from nearwise_server.search import search as search_module
-from nearwise_server.search.query import (
+from nearwise_server.model.changes import Delete, Replace
+from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.model.query import (
     Algorithm,
     Circle,
     Combine,
@@ -17,6 +15,8 @@ from nearwise_server.search.query import (
     Query,
     Relevance,
 )
+from nearwise_server.model.rows import Box, Kind, Rows
+from nearwise_server.search import search as search_module
 from nearwise_server.search.search import Search
 from tests.engine.running import run, snapshot_of
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from nearwise_server.search.query import Algorithm, Preference, Query, Relevance
+from nearwise_server.model.query import Algorithm, Preference, Query, Relevance
 from tests.engine.running import run, snapshot_of
 
 OBJECTS = [(1, 9), (2, 2), (6, 6), (9, 1), (9, 9), (1, 5), (8, 3), (5, 3.4)]

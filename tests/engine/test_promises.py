@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from nearwise_server.model.query import Algorithm, Neighborhood, Plan, Preference, Query
 from nearwise_server.search import search as search_module
-from nearwise_server.search.query import Algorithm, Neighborhood, Plan, Preference, Query
 from tests import oracle
 from tests.engine.running import (
     assert_agrees,

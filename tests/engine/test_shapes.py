@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import shapely
 
-from nearwise_server.search.query import Algorithm, Neighborhood, Preference, Query
+from nearwise_server.model.query import Algorithm, Neighborhood, Preference, Query
 from tests import oracle
 from tests.engine.running import run, snapshot_of
 

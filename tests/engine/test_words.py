@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from nearwise_server.search.query import Preference, Query
+from nearwise_server.model.query import Preference, Query
 from nearwise_server.search.search import Search
 from nearwise_server.text.analyzer import feature_words, query_words
 from nearwise_server.text.bulk import analyse

@@ -8,8 +8,7 @@ import pytest
 
 from benchmarks.datasets import Dataset, Recipe, generate
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Box, Kind
-from nearwise_server.search.query import (
+from nearwise_server.model.query import (
     Algorithm,
     Condition,
     Operator,
@@ -17,6 +16,7 @@ from nearwise_server.search.query import (
     Query,
     Relevance,
 )
+from nearwise_server.model.rows import Box, Kind
 from nearwise_server.text.analyzer import feature_words, query_words
 from tests.engine.running import every_way, generated, run
 

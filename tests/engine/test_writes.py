@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from nearwise_server.changes import Delete, Drop, Replace, Upsert
-from nearwise_server.errors import UserError
 from nearwise_server.index import collection, files
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Box, Kind
-from nearwise_server.search.query import Preference, Query
+from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.query import Preference, Query
+from nearwise_server.model.rows import Box, Kind
 from tests.engine.running import run, snapshot_of, to_rows
 from tests.engine.worlds import ATTRIBUTES, Generator
 

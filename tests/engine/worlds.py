@@ -5,7 +5,7 @@ from collections import namedtuple
 
 import shapely
 
-from nearwise_server.search.query import (
+from nearwise_server.model.query import (
     Box,
     Circle,
     Combine,

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest import read_rows
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.rows import ATTRIBUTE_PREFIX, Kind
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Kind
 
 
 @pytest.fixture

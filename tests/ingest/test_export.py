@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest import read_rows, write_rows
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.shapes import parse_shape
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.shapes import parse_shape
 
 FORMATS = ["parquet", "csv", "jsonl", "geojson"]
 

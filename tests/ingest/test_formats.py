@@ -184,7 +184,8 @@ def test_tables_and_the_demo_need_no_geo_extra(tmp_path):
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["shapely", "pyogrio", "pyproj", "osmium", "python_calamine"]))
-from nearwise_server import demo, ingest, rows
+from nearwise_server.model import rows
+from nearwise_server import demo, ingest
 for path in "a.parquet", "a.csv", demo.OBJECTS, demo.FEATURES, "a.gpkg":
     print(len(ingest.read_rows(path, rows.Kind.FEATURES)[0]) > 0)
 """

@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from nearwise_server import demo
-from nearwise_server.rows import Kind
+from nearwise_server.model.rows import Kind
 
 CORNERS = {10: (0, 0), 11: (4, 0), 12: (4, 4), 13: (0, 4), 14: (1, 1), 15: (3, 1), 16: (2, 3)}
 CORNERS[17] = (3, 3)

@@ -1,10 +1,10 @@
 import pyarrow as pa
 import pytest
 
-from nearwise_server.errors import Reason, UserError
-from nearwise_server.ingest.shapes import parse_shape, to_wkt
-from nearwise_server.rows import Kind, Rows
-from nearwise_server.validation import MAX_TEXT_BYTES, check_collection_name, check_rows
+from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.shapes import parse_shape, to_wkt
+from nearwise_server.model.validation import MAX_TEXT_BYTES, check_collection_name, check_rows
 
 LONG = "é" * (MAX_TEXT_BYTES // 2 + 1)
 

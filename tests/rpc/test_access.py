@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from nearwise.v1.data_pb2 import CreateCollectionRequest, ListCollectionsRequest
 from nearwise.v1.ranking_pb2 import WatchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.addresses import Address
 from nearwise_server.rpc.settings import Settings

@@ -12,9 +12,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from nearwise.v1 import data_pb2, errors_pb2, query_pb2, ranking_pb2
-from nearwise_server.errors import Reason
-from nearwise_server.rows import Kind, Rows
-from nearwise_server.search import query
+from nearwise_server.model import query
+from nearwise_server.model.errors import Reason
+from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.search.search import Search
 from tests.serving import PATIENCE, ask, hits_of, refusal, serving
 

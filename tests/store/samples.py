@@ -8,8 +8,8 @@ import psycopg
 import pyarrow as pa
 import pytest
 
-from nearwise_server.errors import UserError
-from nearwise_server.rows import ARROW_TYPES, AttributeType, Kind, Rows
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import ARROW_TYPES, AttributeType, Kind, Rows
 from nearwise_server.store.encoding import encode
 from nearwise_server.store.live import LiveData
 from nearwise_server.store.sqlite import FILE_NAME

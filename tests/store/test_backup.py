@@ -2,7 +2,7 @@
 
 import subprocess
 
-from nearwise_server.changes import Upsert
+from nearwise_server.model.changes import Upsert
 from nearwise_server.store import open_store
 from tests.store.samples import append, contents, flats, sql
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearwise_server.changes import Delete, Drop, Replace, Upsert
+from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
 from nearwise_server.store.coalesce import coalesce
 from tests.store.samples import contents, flats
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 import shapely
 
-from nearwise_server.changes import Delete, Drop, Replace, Upsert
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
+from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.store import encoding, open_store
 from tests.store.samples import append, contents
 

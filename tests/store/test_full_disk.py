@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from nearwise import Client, ResourceExhaustedError
-from nearwise_server.errors import Reason
+from nearwise_server.model.errors import Reason
 from nearwise_server.rpc.server import local_server
 from nearwise_server.rpc.settings import Settings
 from nearwise_server.store import open_store

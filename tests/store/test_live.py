@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nearwise_server.changes import Delete, Drop, Replace, Upsert
-from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.indexer import MAX_MERGE_WEIGHT, MIN_MERGE_WEIGHT
 from tests.store.programs import eventually
 from tests.store.samples import append, cafes, contents, flats, refused, sql

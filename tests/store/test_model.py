@@ -11,10 +11,10 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 from pytest import approx
 
 from nearwise import Away, Client, Near
-from nearwise_server.rows import Kind
+from nearwise_server.model.query import Preference, Query, Relevance
+from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.server import local_server
 from nearwise_server.rpc.settings import Settings
-from nearwise_server.search.query import Preference, Query, Relevance
 from nearwise_server.store import open_store
 from tests import oracle
 from tests.engine.running import to_rows

@@ -7,8 +7,8 @@ import traceback
 
 import pytest
 
-from nearwise_server.changes import Replace, Upsert
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.changes import Replace, Upsert
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store import open_store
 from tests.store.postgres import PASSWORD
 from tests.store.programs import eventually

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from nearwise_server.changes import Delete, Drop, Upsert
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.changes import Delete, Drop, Upsert
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store import encoding, open_store
 from nearwise_server.store.sqlite import FILE_NAME
 from tests.store.samples import append, cafes, contents, flats, refused, sql

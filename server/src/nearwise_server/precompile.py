@@ -5,11 +5,11 @@
 
 import pyarrow as pa
 
-from nearwise_server.changes import Upsert
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Box, Kind, Rows
+from nearwise_server.model.changes import Upsert
+from nearwise_server.model.query import Preference, Query
+from nearwise_server.model.rows import Box, Kind, Rows
 from nearwise_server.rpc.hit_encoding import HitEncoder
-from nearwise_server.search.query import Preference, Query
 from nearwise_server.search.search import Search
 
 

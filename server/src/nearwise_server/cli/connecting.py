@@ -24,7 +24,7 @@ from nearwise_server.cli.parsing import (
 )
 
 if TYPE_CHECKING:
-    from nearwise_server.rows import Rows
+    from nearwise_server.model.rows import Rows
 
 # The limits that protect a shared server would only cut a private one's answer short.
 _PRIVATE_DEADLINE = 7 * 24 * 3600.0

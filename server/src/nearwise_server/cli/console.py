@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from nearwise_server.output.escaping import printable
+from nearwise_server.model.escaping import printable
 
 _FIRST_NOTICE = 1.0
 _BETWEEN_NOTICES = 10.0

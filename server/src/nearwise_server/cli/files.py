@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from nearwise_server.cli.console import progress, say
 from nearwise_server.cli.parsing import AddSubject, Flags, Subject, UsageError, comma_list, given
-from nearwise_server.errors import UserError
 from nearwise_server.ingest import read_rows
 from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.settings import flag
 
 if TYPE_CHECKING:
-    from nearwise_server.rows import Rows
+    from nearwise_server.model.rows import Rows
 
 KINDS = ("objects", "features")
 READ_OPTIONS = {option.name: option.type for option in fields(ReadOptions)}
@@ -53,8 +53,8 @@ class DataFile:
     options: ReadOptions
 
     def read(self) -> Rows:
-        from nearwise_server.rows import Kind
-        from nearwise_server.validation import check_collection_name
+        from nearwise_server.model.rows import Kind
+        from nearwise_server.model.validation import check_collection_name
 
         check_collection_name(self.collection)
         with progress(f"reading {self.path}"):

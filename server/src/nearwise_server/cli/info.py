@@ -9,7 +9,7 @@ from nearwise import Collection
 from nearwise_server.cli import connecting
 from nearwise_server.cli.console import say
 from nearwise_server.cli.parsing import Parser, add_with
-from nearwise_server.output.escaping import json_text, printable
+from nearwise_server.model.escaping import json_text, printable
 
 
 def flags(parser: Parser) -> None:

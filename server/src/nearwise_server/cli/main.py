@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from nearwise_server.errors import UserError, invalid
+from nearwise_server.model.errors import UserError, invalid
 
 Flags = argparse._ActionsContainer
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

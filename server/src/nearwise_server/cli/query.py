@@ -20,13 +20,13 @@ from nearwise_server.cli.parsing import (
     UsageError,
     add_with,
 )
-from nearwise_server.errors import invalid
 from nearwise_server.ingest import read_rows
+from nearwise_server.model.errors import invalid
+from nearwise_server.model.escaping import json_text
 from nearwise_server.output import FORMATS, printable, write_hits, write_map
-from nearwise_server.output.escaping import json_text
 
 if TYPE_CHECKING:
-    from nearwise_server.rows import Rows
+    from nearwise_server.model.rows import Rows
 
 _DEMO_KEYWORDS = "coffee wifi"
 _WITH = "options for the keywords before it alone: --near subway --with radius=400 required"
@@ -93,7 +93,7 @@ def demo(arguments: argparse.Namespace) -> None:
 
 
 def _load_demo() -> dict[str, "Rows"]:
-    from nearwise_server.rows import Kind
+    from nearwise_server.model.rows import Kind
 
     hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
     places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nearwise_server.demo import FEATURES, OBJECTS
 from nearwise_server.ingest import read_rows, write_rows
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.rows import Kind, Rows
 
 
 def derive(extract: Path, kind: Kind, attributes: list[str], target: Path) -> None:

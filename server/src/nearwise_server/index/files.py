@@ -20,7 +20,7 @@ from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.strings import StringTable
 from nearwise_server.kernel.structs import Struct
-from nearwise_server.rows import Box, Kind, Rows
+from nearwise_server.model.rows import Box, Kind, Rows
 
 _ALIGNMENT = 64
 _DATA, _MANIFEST, _CHECKSUM = "index.bin", "index.json", "checksum"

@@ -30,7 +30,7 @@ from nearwise_server.kernel.structs import (
     Struct,
     as_int,
 )
-from nearwise_server.rows import Rows
+from nearwise_server.model.rows import Rows
 from nearwise_server.text.bulk import Lists, analyse
 
 # An entry of `occurrences` is twice the term frequency, plus IN_TEXT.

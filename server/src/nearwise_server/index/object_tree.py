@@ -15,7 +15,7 @@ from nearwise_server.index.geometry import Bounds, bounds_at, places_to_space
 from nearwise_server.index.strings import Strings, compare_strings
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct
-from nearwise_server.rows import Rows
+from nearwise_server.model.rows import Rows
 
 
 class ObjectTree(Struct):

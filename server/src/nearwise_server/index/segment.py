@@ -27,7 +27,7 @@ from nearwise_server.index.strings import (
     view_strings,
 )
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32
-from nearwise_server.rows import Box, Kind, Rows
+from nearwise_server.model.rows import Box, Kind, Rows
 
 
 @dataclass(frozen=True)

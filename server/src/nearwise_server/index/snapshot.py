@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
-from nearwise_server.errors import Reason, UserError, invalid, quoted
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
 from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing, Source
 from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.strings import to_strings
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.model.errors import Reason, UserError, invalid, quoted
+from nearwise_server.model.rows import Kind, Rows
 
 # By segment of features and name of objects.
 GapTable = Mapping[tuple[Segment, str], Gaps]

@@ -9,9 +9,9 @@ import pyarrow as pa
 from nearwise_server.index.forest import cell_boxes, item_boxes, plant
 from nearwise_server.index.geometry import EARTH_RADIUS, to_space
 from nearwise_server.index.outlines import LINE, NOTHING, RING, SAG, Outlines
-from nearwise_server.ingest.extras import geo_library
-from nearwise_server.ingest.shapes import EDGE_DEGREES
 from nearwise_server.kernel.structs import Bytes, Floats, Ints
+from nearwise_server.model.extras import geo_library
+from nearwise_server.model.shapes import EDGE_DEGREES
 
 
 def trace_outlines(wkb: pa.ChunkedArray, planar: bool) -> Outlines:

@@ -12,7 +12,7 @@ from nearwise_server.ingest.options import ReadOptions
 
 if TYPE_CHECKING:
     from nearwise_server.ingest.summary import LoadSummary
-    from nearwise_server.rows import Kind, Rows
+    from nearwise_server.model.rows import Kind, Rows
 
 
 def read_rows(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from nearwise_server.errors import UserError, quoted
+from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.text.analyzer import feature_words
 
 _BUILT_IN = Path(__file__).with_name("aliases.txt")

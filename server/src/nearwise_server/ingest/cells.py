@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearwise_server.ingest.column_names import header_score
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.source import Source
-from nearwise_server.output.escaping import FORMULA
+from nearwise_server.model.escaping import FORMULA
 
 # How far down a title may push the header.
 HEADER_SEARCH_ROWS = 50

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest.cells import HEADER_SEARCH_ROWS, find_header, grid_source
 from nearwise_server.ingest.source import Load, Source
+from nearwise_server.model.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _BATCH_ROWS = 1 << 14

@@ -12,16 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nearwise_server.errors import UserError, quoted
-from nearwise_server.ingest import shapes, values
+from nearwise_server.ingest import values
 from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hinting, named
-from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.json_files import GENERATOR
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.parquet import EXPORT_KEY
 from nearwise_server.ingest.reading import by_extension, read
-from nearwise_server.output.escaping import inert_cell, json_text
-from nearwise_server.rows import ATTRIBUTE_PREFIX, Kind, Rows
+from nearwise_server.model import shapes
+from nearwise_server.model.errors import UserError, quoted
+from nearwise_server.model.escaping import inert_cell, json_text
+from nearwise_server.model.extras import geo_library
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Kind, Rows
 
 _BATCH_ROWS = 1 << 14
 _TEXT_COLUMNS = ("name", "text", "other_names")

@@ -6,12 +6,12 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest import values
 from nearwise_server.ingest.aliases import Aliases
 from nearwise_server.ingest.layout import Layout
 from nearwise_server.ingest.osm_tags import tag_words
 from nearwise_server.ingest.source import Load
+from nearwise_server.model.errors import UserError
 
 
 def feature_text(load: Load, table: pa.Table, layout: Layout) -> pa.ChunkedArray:

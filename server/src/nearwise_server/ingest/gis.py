@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nearwise_server.errors import UserError
-from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.parquet import flatten
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.extras import geo_library
 
 
 def read_gis(load: Load) -> Source:

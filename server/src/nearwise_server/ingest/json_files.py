@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nearwise_server.errors import UserError
-from nearwise_server.ingest import osm_tags, shapes
+from nearwise_server.ingest import osm_tags
 from nearwise_server.ingest.osm import read_overpass
 from nearwise_server.ingest.records import Records
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
+from nearwise_server.model import shapes
+from nearwise_server.model.errors import UserError
 
 # Names the writer of an exported GeoJSON file, whose rows have been through the tag rules once.
 GENERATOR = "nearwise"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest.column_names import hinting, named, words_of
 from nearwise_server.ingest.osm_tags import PLACE_KEYS, is_text_key
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, listed
 from nearwise_server.ingest.values import as_text
-from nearwise_server.rows import Kind
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import Kind
 
 NONE = "none"
 # City portals put an address on the lines above the pair.

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-from nearwise_server.errors import UserError
-from nearwise_server.ingest import shapes
-from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.osm_tags import Element, Selection, read_export, read_selected
 from nearwise_server.ingest.source import Load, Source
+from nearwise_server.model import shapes
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.extras import geo_library
 
 # A way's nodes as (lon, lat), with None for each that lies outside the extract.
 Outline = Sequence[tuple[float, float] | None]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nearwise_server.ingest.records import Records
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
-from nearwise_server.rows import Kind
+from nearwise_server.model.rows import Kind
 
 PLACE_KEYS = ("amenity", "shop", "tourism", "leisure", "craft", "office", "historic", "healthcare")
 _STOPS = {

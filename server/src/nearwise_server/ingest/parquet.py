@@ -6,8 +6,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest.source import GEOMETRY, UNNAMED, Load, Source
+from nearwise_server.model.errors import UserError
 
 # In an export's metadata: "planar" or "geographic".
 EXPORT_KEY = b"nearwise"

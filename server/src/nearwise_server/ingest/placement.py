@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nearwise_server.rows import Rows
+from nearwise_server.model.rows import Rows
 
 _APART_DEGREES = 3
 _SAMPLE_ROWS = 10_000

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.errors import UserError, invalid
-from nearwise_server.ingest import shapes, values
+from nearwise_server.ingest import values
 from nearwise_server.ingest.column_names import named
-from nearwise_server.ingest.extras import geo_library
 from nearwise_server.ingest.layout import PAIR, Layout
 from nearwise_server.ingest.source import Load, Source
-from nearwise_server.validation import Fault, faults_where
+from nearwise_server.model import shapes
+from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.extras import geo_library
+from nearwise_server.model.validation import Fault, faults_where
 
 Floats = NDArray[np.float64]
 Projection = Callable[[Floats, Floats], tuple[Floats, Floats]]

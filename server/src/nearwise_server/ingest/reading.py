@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.errors import UserError, invalid
 from nearwise_server.ingest import values
 from nearwise_server.ingest.delimited import read_delimited
 from nearwise_server.ingest.feature_text import feature_text, text_column
@@ -25,9 +24,10 @@ from nearwise_server.ingest.positions import read_positions
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 from nearwise_server.ingest.summary import LoadSummary
 from nearwise_server.ingest.workbook import read_workbook
-from nearwise_server.output.escaping import printable
-from nearwise_server.rows import Kind, Rows
-from nearwise_server.validation import Fault, find_faults
+from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.escaping import printable
+from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.validation import Fault, find_faults
 
 _READERS: dict[str, Callable[[Load], Source]] = {
     ".csv .tsv .txt .csv.gz .tsv.gz .txt.gz": read_delimited,

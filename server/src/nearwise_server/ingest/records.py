@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearwise_server.errors import Reason, invalid
 from nearwise_server.ingest.source import UNNAMED
 from nearwise_server.ingest.values import LIST_SEPARATOR, is_missing
-from nearwise_server.validation import MAX_ATTRIBUTES
+from nearwise_server.model.errors import Reason, invalid
+from nearwise_server.model.validation import MAX_ATTRIBUTES
 
 
 class Records:

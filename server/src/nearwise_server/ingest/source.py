@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearwise_server.errors import UserError
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.summary import LoadSummary
-from nearwise_server.rows import Kind
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import Kind
 
 # Where readers put a geometry that has no column of its own. No header holds a NUL.
 GEOMETRY = "\0geometry"

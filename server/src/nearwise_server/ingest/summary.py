@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from nearwise_server.output.escaping import printable
-from nearwise_server.rows import AttributeType, Kind
+from nearwise_server.model.escaping import printable
+from nearwise_server.model.rows import AttributeType, Kind
 
 _ATTRIBUTES_SHOWN = 12
 

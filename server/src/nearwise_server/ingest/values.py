@@ -7,9 +7,9 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.errors import UserError, quoted
 from nearwise_server.ingest.column_names import DECLARED_TYPE
-from nearwise_server.rows import ARROW_TYPES, AttributeType
+from nearwise_server.model.errors import UserError, quoted
+from nearwise_server.model.rows import ARROW_TYPES, AttributeType
 
 LIST_SEPARATOR = "; "
 Column: TypeAlias = pa.ChunkedArray

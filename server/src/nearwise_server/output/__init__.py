@@ -1,6 +1,6 @@
 """Hits for people and for programs. Nothing here imports pyarrow or numba."""
 
-from nearwise_server.output.escaping import printable
+from nearwise_server.model.escaping import printable
 from nearwise_server.output.formats import FORMATS, write_hits
 from nearwise_server.output.map_page import write_map
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, TextIO
 
-from nearwise_server.output.escaping import inert_cell, json_text, printable
+from nearwise_server.model.escaping import inert_cell, json_text, printable
 from nearwise_server.output.table import write_table
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 from nearwise_server.output.table import format_distance, format_score
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from rich.cells import cell_len, set_cell_size
 
-from nearwise_server.output.escaping import printable
+from nearwise_server.model.escaping import printable
 
 if TYPE_CHECKING:
     from nearwise import Hit, Match

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 
-from nearwise_server.errors import Reason, UserError, invalid
+from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.rpc.addresses import Address
 from nearwise_server.rpc.settings import Settings, flag
 

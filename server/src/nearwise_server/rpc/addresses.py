@@ -6,7 +6,7 @@ import socket
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from nearwise_server.errors import UserError, invalid
+from nearwise_server.model.errors import UserError, invalid
 
 
 class Address(NamedTuple):

@@ -1,7 +1,7 @@
 """Gathers the answers of a SearchMany stream into few messages."""
 
 from nearwise.v1.ranking_pb2 import Answer, SearchManyResponse
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.refusals import status_of
 

@@ -8,10 +8,12 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from nearwise.v1 import common_pb2, data_pb2
-from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
-from nearwise_server.errors import Reason, UserError, invalid
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.model.errors import Reason, UserError, invalid
+from nearwise_server.model.limits import check_size
+from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.validation import check_collection_name
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.calls import Call
@@ -19,8 +21,6 @@ from nearwise_server.rpc.metrics import ROWS_WRITTEN, WRITE, Metrics
 from nearwise_server.rpc.query_messages import member
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.row_messages import messages_of, rows_of
-from nearwise_server.search.limits import check_size
-from nearwise_server.validation import check_collection_name
 
 if TYPE_CHECKING:
     from nearwise_server.store.live import LiveData

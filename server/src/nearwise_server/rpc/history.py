@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from nearwise_server.changes import Change, Delete, Upsert
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.changes import Change, Delete, Upsert
 from nearwise_server.rpc.limits import MIB
 
 # These two bound the time that a rebuild takes.

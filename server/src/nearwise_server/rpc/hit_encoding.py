@@ -18,7 +18,7 @@ from nearwise_server.index.segment import Segment
 from nearwise_server.index.strings import Strings, to_strings, view_strings
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.structs import Bytes, Struct, as_int
-from nearwise_server.rows import ATTRIBUTE_PREFIX, AttributeType
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, AttributeType
 from nearwise_server.search.match_tree import feature_of
 from nearwise_server.search.probe import distance_to
 from nearwise_server.search.queue import entry_at

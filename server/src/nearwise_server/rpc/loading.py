@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from xxhash import xxh3_64
 
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.rows import Rows
 from nearwise_server.precompile import warm_up
-from nearwise_server.rows import Rows
 
 _HASH_BATCH_ROWS = 1 << 16
 

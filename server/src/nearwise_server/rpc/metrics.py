@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from prometheus_client.utils import floatToGoString
 
 from nearwise.v1 import ranking_pb2, service_pb2
-from nearwise_server.errors import Reason
+from nearwise_server.model.errors import Reason
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["NearwiseService"]
 Labels = dict[str, str]

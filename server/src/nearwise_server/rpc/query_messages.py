@@ -5,12 +5,11 @@ from enum import Enum, IntEnum
 from typing import Final, TypeVar
 
 from nearwise.v1 import common_pb2, data_pb2, query_pb2
-from nearwise_server.errors import UserError, invalid
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind, Value
-from nearwise_server.search import limits
-from nearwise_server.search.limits import check_size
-from nearwise_server.search.query import (
+from nearwise_server.model import limits
+from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.limits import check_size
+from nearwise_server.model.query import (
     Algorithm,
     Box,
     Circle,
@@ -23,6 +22,7 @@ from nearwise_server.search.query import (
     Query,
     Relevance,
 )
+from nearwise_server.model.rows import Kind, Value
 
 T = TypeVar("T", bound=Enum)
 

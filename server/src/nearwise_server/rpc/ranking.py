@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from nearwise.v1.ranking_pb2 import SearchResponse
-from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.query import Query, Stats
+from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.hit_encoding import HitEncoder
 from nearwise_server.rpc.limits import SMALL_ANSWER_BYTES
 from nearwise_server.rpc.resume import Place, Tokens
-from nearwise_server.search.query import Query, Stats
 from nearwise_server.search.search import Search
 
 _MAX_SUGGESTIONS = 3

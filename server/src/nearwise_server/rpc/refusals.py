@@ -3,7 +3,7 @@
 from grpc import StatusCode
 
 from nearwise.v1 import errors_pb2
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.errors import Reason, UserError
 
 CODES = {
     Reason.INVALID_FIELD: StatusCode.INVALID_ARGUMENT,

@@ -8,8 +8,8 @@ from typing import Final, NamedTuple
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from nearwise.v1 import query_pb2
-from nearwise_server.errors import invalid
-from nearwise_server.search.query import SortKey
+from nearwise_server.model.errors import invalid
+from nearwise_server.model.query import SortKey
 
 # Revision, rank, log score and distance. The id follows, and a checksum comes first.
 _LAYOUT = struct.Struct("<QIdd")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from ctypes import Array, c_uint64
 from typing import TYPE_CHECKING
 
-from nearwise_server.changes import Change
-from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.changes import Change
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.history import History
 from nearwise_server.rpc.limits import MIB

@@ -6,13 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from nearwise.v1 import data_pb2
-from nearwise_server.errors import invalid
-from nearwise_server.ingest.shapes import parse_shape, to_wkt
-from nearwise_server.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
+from nearwise_server.model.errors import invalid
+from nearwise_server.model.limits import check_size
+from nearwise_server.model.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
+from nearwise_server.model.shapes import parse_shape, to_wkt
+from nearwise_server.model.validation import MAX_ATTRIBUTES, check_rows
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.query_messages import axes, given_axes, position_of
-from nearwise_server.search.limits import check_size
-from nearwise_server.validation import MAX_ATTRIBUTES, check_rows
 
 _TEXT_FIELDS = ("id", "name", "text", "other_names")
 

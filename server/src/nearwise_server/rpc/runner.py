@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.limits import MIB, SMALL_ANSWER_BYTES
 from nearwise_server.rpc.ranking import Ranking, suggestions

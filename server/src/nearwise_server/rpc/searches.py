@@ -6,7 +6,7 @@ from time import monotonic
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchManyRequest
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc import metrics
 from nearwise_server.rpc.answers import Answers
 from nearwise_server.rpc.calls import Call

@@ -20,7 +20,7 @@ from nearwise_server.rpc.settings import Settings
 from nearwise_server.rpc.shared import Shared, share_between
 
 if TYPE_CHECKING:
-    from nearwise_server.rows import Rows
+    from nearwise_server.model.rows import Rows
     from nearwise_server.rpc.worker import Worker
     from nearwise_server.store.live import LiveData
 

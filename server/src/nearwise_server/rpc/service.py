@@ -9,9 +9,9 @@ from functools import partial
 
 import grpc
 
-from nearwise_server.changes import Change
-from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.changes import Change
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.calls import Method, service_handler

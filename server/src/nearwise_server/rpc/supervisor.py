@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.addresses import Address
 from nearwise_server.rpc.logs import log, set_up_logs
 from nearwise_server.rpc.metrics import WORKER_RESTARTS, Metrics, new_cells

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchResponse
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind
+from nearwise_server.model.limits import check_size
+from nearwise_server.model.query import Query
+from nearwise_server.model.rows import Kind
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.query_messages import query_of
 from nearwise_server.rpc.ranking import Ranking
@@ -18,8 +20,6 @@ from nearwise_server.rpc.resume import Tokens
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.turns import Lane, Turns
-from nearwise_server.search.limits import check_size
-from nearwise_server.search.query import Query
 
 # Past this many written objects, searching again is quicker than checking them.
 MAX_CHECKED_IDS = 1000

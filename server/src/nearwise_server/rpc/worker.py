@@ -17,8 +17,8 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from nearwise_server.errors import UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.errors import UserError
 from nearwise_server.rpc import limits
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.addresses import Address

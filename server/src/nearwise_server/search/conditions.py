@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearwise_server.errors import invalid
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.segment import Column, Segment
 from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Floats, Struct
-from nearwise_server.rows import AttributeType, Value
-from nearwise_server.search.limits import MOST_CONDITIONS, MOST_VALUES, check_size
-from nearwise_server.search.query import Condition, Operator
+from nearwise_server.model.errors import invalid
+from nearwise_server.model.limits import MOST_CONDITIONS, MOST_VALUES, check_size
+from nearwise_server.model.query import Condition, Operator
+from nearwise_server.model.rows import AttributeType, Value
 
 _LISTS = (Operator.IN, Operator.NOT_IN)
 _EQUALITIES = (Operator.EQUAL, Operator.NOT_EQUAL, *_LISTS)

@@ -14,6 +14,7 @@ from nearwise_server.index.object_tree import object_bounds
 from nearwise_server.index.outlines import shape_of
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import local_floats
+from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.match_tree import (
     CLOSED,
     COUNT,
@@ -27,7 +28,6 @@ from nearwise_server.search.match_tree import (
 )
 from nearwise_server.search.object_plan import survives
 from nearwise_server.search.probe import has_smaller_id, shares_id
-from nearwise_server.search.query import Neighborhood
 from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, pop, push
 from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
 from nearwise_server.search.scoring import combined, contribution, needed, wish_log_s

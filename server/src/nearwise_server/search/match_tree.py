@@ -16,8 +16,8 @@ from nearwise_server.index.inverted_file import WEIGHT_STEPS
 from nearwise_server.index.pairing import Source
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
+from nearwise_server.model.query import Relevance
 from nearwise_server.search.keywords import tier_count, word_of
-from nearwise_server.search.query import Relevance
 from nearwise_server.search.relevance import NO_MATCH, exact_relevances, scan_bounds, tier_bound
 from nearwise_server.search.state import Scratch, State, Wish
 

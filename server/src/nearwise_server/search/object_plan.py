@@ -12,9 +12,9 @@ from nearwise_server.index.forest import FANOUT, height, node_count, pack_node, 
 from nearwise_server.index.geometry import Bounds, inside_out
 from nearwise_server.index.object_tree import first_by_id, node_bounds, part_index
 from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.leaf_probe import leaf_best, probe_leaf
 from nearwise_server.search.probe import TIE_MARGIN, probe
-from nearwise_server.search.query import Combine, Neighborhood
 from nearwise_server.search.queue import NO_OBJECT, entry_at, pop, push
 from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
 from nearwise_server.search.scoring import combined, contribution, needed

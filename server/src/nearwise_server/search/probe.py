@@ -11,6 +11,7 @@ from nearwise_server.index.outlines import shape_of
 from nearwise_server.index.strings import compare_strings
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int, local_floats, local_ints
+from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.match_tree import (
     COUNT,
     FIRST,
@@ -21,7 +22,6 @@ from nearwise_server.search.match_tree import (
     count_expansion,
     feature_of,
 )
-from nearwise_server.search.query import Neighborhood
 from nearwise_server.search.queue import NO_OBJECT
 from nearwise_server.search.scoring import log_s
 from nearwise_server.search.state import State, Wish

@@ -25,9 +25,9 @@ from nearwise_server.index.inverted_file import (
 from nearwise_server.index.pairing import Source
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
+from nearwise_server.model.query import Match, Neighborhood, Relevance
 from nearwise_server.search.conditions import passes
 from nearwise_server.search.keywords import word_of
-from nearwise_server.search.query import Match, Neighborhood, Relevance
 from nearwise_server.search.state import Wish
 
 NO_MATCH = -1.0

@@ -17,6 +17,8 @@ from nearwise_server.index.object_tree import ObjectPart, ObjectSet, node_bounds
 from nearwise_server.index.strings import to_strings
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.structs import Floats, Ints, Struct
+from nearwise_server.model.limits import check_bbox, check_circle
+from nearwise_server.model.query import Query
 from nearwise_server.search.conditions import (
     Filter,
     build_filter,
@@ -24,8 +26,6 @@ from nearwise_server.search.conditions import (
     could_pass,
     passes,
 )
-from nearwise_server.search.limits import check_bbox, check_circle
-from nearwise_server.search.query import Query
 
 OUTSIDE, PARTLY_INSIDE, INSIDE = 0, 1, 2
 _MOST_SAMPLES, _ENOUGH_SELECTED = 1024, 8

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from nearwise_server.index.bits import no_bits
 from nearwise_server.index.forest import FANOUT
 from nearwise_server.kernel.compiler import inline, kernel
+from nearwise_server.model.limits import MOST_PREFERENCES
 from nearwise_server.search.feature_plan import start_features, step_features
-from nearwise_server.search.limits import MOST_PREFERENCES
 from nearwise_server.search.match_tree import BLOCK_SIZE, plant_roots
 from nearwise_server.search.object_plan import start_objects, step_objects
 from nearwise_server.search.queue import ENTRY_SIZE, Queue

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nearwise_server.errors import invalid
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import AttributeType, Kind
+from nearwise_server.model.errors import invalid
+from nearwise_server.model.limits import MOST_WORDS, check_size
+from nearwise_server.model.query import Match, Neighborhood, Preference, Query
+from nearwise_server.model.rows import AttributeType, Kind
 from nearwise_server.search.conditions import attribute_type, build_filter, check_conditions
 from nearwise_server.search.keywords import weigh_keywords
-from nearwise_server.search.limits import MOST_WORDS, check_size
-from nearwise_server.search.query import Match, Neighborhood, Preference, Query
 from nearwise_server.search.state import Refinement, Wish
 from nearwise_server.text.analyzer import query_words
 

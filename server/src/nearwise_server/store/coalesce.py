@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
-from nearwise_server.rows import Rows
+from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.model.rows import Rows
 
 
 def coalesce(changes: Iterable[Change]) -> list[Change]:

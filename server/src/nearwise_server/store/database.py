@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.errors import Reason, UserError
 
 # How long a write waits for another process's write, such as an import.
 LOCK_SECONDS = 8

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import xxhash
 
-from nearwise_server.changes import Change, Delete, Drop, Replace, Upsert
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
+from nearwise_server.model.rows import Kind, Rows
 
 # Far below what either database allows in one value.
 PART_BYTES = 32 << 20

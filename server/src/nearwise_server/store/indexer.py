@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from nearwise_server.changes import Drop, Replace
-from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.rows import Kind, Rows
+from nearwise_server.model.changes import Drop, Replace
+from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.store.index_cache import IndexCache
 from nearwise_server.store.log import ORIGIN, Position, Tail
 from nearwise_server.store.store import Store

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from nearwise_server.changes import Change
-from nearwise_server.errors import Reason, UserError
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.model.changes import Change
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.encoding import encode
 from nearwise_server.store.indexer import Indexer, Version
 from nearwise_server.store.log import Log, Position, Tail, weight

@@ -12,8 +12,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from nearwise_server.changes import Change
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.changes import Change
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.coalesce import coalesce
 from nearwise_server.store.database import Connection, Database
 from nearwise_server.store.encoding import Operation, Part, decode

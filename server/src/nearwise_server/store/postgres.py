@@ -9,7 +9,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from nearwise_server.cache_folder import cache_folder
-from nearwise_server.errors import Reason, UserError
+from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.database import LOCK_SECONDS, Connection, Cursor, Database
 
 # Longer than a wait for the lock, which is silent too.

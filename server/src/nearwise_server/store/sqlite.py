@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from nearwise_server.errors import Reason
+from nearwise_server.model.errors import Reason
 from nearwise_server.store.database import LOCK_SECONDS, Connection, Database
 from nearwise_server.store.folders import locked, sync
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from nearwise_server.changes import Replace
-from nearwise_server.errors import Reason, UserError, invalid, quoted
-from nearwise_server.rows import Rows
+from nearwise_server.model.changes import Replace
+from nearwise_server.model.errors import Reason, UserError, invalid, quoted
+from nearwise_server.model.rows import Rows
+from nearwise_server.model.validation import check_collection_name
 from nearwise_server.store.database import Database
 from nearwise_server.store.encoding import encode
 from nearwise_server.store.log import Log, Position, create_tables
 from nearwise_server.store.sqlite import SqliteDatabase
-from nearwise_server.validation import check_collection_name
 
 
 class Store:

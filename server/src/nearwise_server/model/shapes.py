@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.errors import UserError, invalid
-from nearwise_server.ingest.extras import geo_library
+from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.extras import geo_library
 
 # An array of shapely geometries, with None where there is none.
 Geometries = NDArray[Any]

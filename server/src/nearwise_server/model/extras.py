@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from nearwise_server.errors import UserError
+from nearwise_server.model.errors import UserError
 
 
 def geo_library(name: str) -> Any:

@@ -2,8 +2,8 @@
 
 import math
 
-from nearwise_server.errors import Reason, UserError, invalid
-from nearwise_server.search.query import (
+from nearwise_server.model.errors import Reason, UserError, invalid
+from nearwise_server.model.query import (
     Algorithm,
     Box,
     Circle,

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
-from nearwise_server.rows import Box as Box
-from nearwise_server.rows import Value
+from nearwise_server.model.rows import Box as Box
+from nearwise_server.model.rows import Value
 
 
 class Relevance(IntEnum):

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.errors import Reason, UserError, invalid
-from nearwise_server.ingest import shapes
-from nearwise_server.rows import AttributeType, Rows
+from nearwise_server.model import shapes
+from nearwise_server.model.errors import Reason, UserError, invalid
+from nearwise_server.model.rows import AttributeType, Rows
 
 MAX_ID_BYTES = 1 << 10
 MAX_NAME_BYTES = 4 << 10

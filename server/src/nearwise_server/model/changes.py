@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nearwise_server.rows import Rows
+from nearwise_server.model.rows import Rows
 
 
 @dataclass(frozen=True)

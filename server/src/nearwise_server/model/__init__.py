@@ -1,0 +1,1 @@
+"""What every floor speaks: rows, changes, queries, their limits, and errors."""
