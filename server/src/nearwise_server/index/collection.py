@@ -10,8 +10,8 @@ import numpy as np
 
 from nearwise_server.index.object_tree import ObjectPart, ObjectSet, ObjectTree
 from nearwise_server.index.segment import Part, Segment
-from nearwise_server.index.strings import Strings, to_strings, view_strings
 from nearwise_server.index.vocabulary import Vocabulary
+from nearwise_server.kernel.strings import Strings, to_strings, view_strings
 from nearwise_server.model.rows import AttributeType, Box, Kind, Rows
 
 # A write folds the newest segments into its own until the next is this many times larger, which

@@ -18,7 +18,7 @@ from nearwise_server.index.inverted_file import InvertedFile
 from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.index.strings import StringTable
+from nearwise_server.kernel.strings import StringTable
 from nearwise_server.kernel.structs import Struct
 from nearwise_server.model.rows import Box, Kind, Rows
 

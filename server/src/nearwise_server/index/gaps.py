@@ -8,7 +8,12 @@ import threading
 
 import numpy as np
 
-from nearwise_server.index.forest import (
+from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, posting_of
+from nearwise_server.index.neighbors import ANY, next_neighbor
+from nearwise_server.index.object_tree import ObjectSet, object_bounds
+from nearwise_server.kernel.compiler import bulk_kernel, helper, spliced
+from nearwise_server.kernel.structs import Floats32, Ints32, Struct, local_ints
+from nearwise_server.spatial.forest import (
     FANOUT,
     SHIFT,
     box_at,
@@ -19,13 +24,8 @@ from nearwise_server.index.forest import (
     pack_node,
     unpack_node,
 )
-from nearwise_server.index.geometry import arc, chord
-from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, posting_of
-from nearwise_server.index.neighbors import ANY, next_neighbor
-from nearwise_server.index.object_tree import ObjectSet, object_bounds
-from nearwise_server.index.outlines import shape_of
-from nearwise_server.kernel.compiler import bulk_kernel, helper, spliced
-from nearwise_server.kernel.structs import Floats32, Ints32, Struct, local_ints
+from nearwise_server.spatial.geometry import arc, chord
+from nearwise_server.spatial.outlines import shape_of
 
 _lowering = threading.Lock()
 

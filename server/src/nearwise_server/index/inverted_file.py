@@ -6,20 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.index.bits import set_bit
-from nearwise_server.index.forest import (
-    Forest,
-    cell_boxes,
-    cell_minima,
-    item_boxes,
-    plant,
-    single_tree,
-)
-from nearwise_server.index.geometry import Bounds, bounds_at, places_to_space
-from nearwise_server.index.outlines import Outlines, shape_bounds, shape_of
-from nearwise_server.index.strings import Strings, StringTable, build_table, view_strings
-from nearwise_server.index.tracing import trace_outlines
+from nearwise_server.kernel.bits import set_bit
 from nearwise_server.kernel.compiler import bulk_kernel, inline
+from nearwise_server.kernel.strings import Strings, StringTable, build_table, view_strings
 from nearwise_server.kernel.structs import (
     Bytes,
     Floats,
@@ -31,6 +20,17 @@ from nearwise_server.kernel.structs import (
     as_int,
 )
 from nearwise_server.model.rows import Rows
+from nearwise_server.spatial.forest import (
+    Forest,
+    cell_boxes,
+    cell_minima,
+    item_boxes,
+    plant,
+    single_tree,
+)
+from nearwise_server.spatial.geometry import Bounds, bounds_at, places_to_space
+from nearwise_server.spatial.outline_building import trace_outlines
+from nearwise_server.spatial.outlines import Outlines, shape_bounds, shape_of
 from nearwise_server.text.bulk import Lists, analyse
 
 # An entry of `occurrences` is twice the term frequency, plus IN_TEXT.

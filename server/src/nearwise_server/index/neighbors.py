@@ -1,6 +1,9 @@
 """Nearest-neighbour search from a feature into the object trees."""
 
-from nearwise_server.index.forest import (
+from nearwise_server.index.object_tree import ObjectSet, compare_ids, first_by_id, node_bounds
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.structs import local_floats, local_ints
+from nearwise_server.spatial.forest import (
     FANOUT,
     block_chords,
     cell_of,
@@ -10,11 +13,8 @@ from nearwise_server.index.forest import (
     push_nearest_last,
     unpack_node,
 )
-from nearwise_server.index.geometry import Bounds, arc, bounds_at, chord, inside_out
-from nearwise_server.index.object_tree import ObjectSet, compare_ids, first_by_id, node_bounds
-from nearwise_server.index.outlines import Outlines, shape_chord
-from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import local_floats, local_ints
+from nearwise_server.spatial.geometry import Bounds, arc, bounds_at, chord, inside_out
+from nearwise_server.spatial.outlines import Outlines, shape_chord
 
 # A distance and an object's number.
 Neighbor = tuple[float, int]

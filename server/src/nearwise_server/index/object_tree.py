@@ -3,7 +3,11 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from nearwise_server.index.forest import (
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.strings import Strings, compare_strings
+from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct
+from nearwise_server.model.rows import Rows
+from nearwise_server.spatial.forest import (
     box_at,
     cell_boxes,
     cell_minima,
@@ -11,11 +15,7 @@ from nearwise_server.index.forest import (
     item_boxes,
     single_tree,
 )
-from nearwise_server.index.geometry import Bounds, bounds_at, places_to_space
-from nearwise_server.index.strings import Strings, compare_strings
-from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct
-from nearwise_server.model.rows import Rows
+from nearwise_server.spatial.geometry import Bounds, bounds_at, places_to_space
 
 
 class ObjectTree(Struct):

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.index.bits import as_mask, no_bits
 from nearwise_server.index.inverted_file import (
     IN_TEXT,
     FeaturePart,
@@ -18,8 +17,8 @@ from nearwise_server.index.inverted_file import (
     build_inverted_file,
 )
 from nearwise_server.index.object_tree import ObjectTree, build_object_tree
-from nearwise_server.index.ordering import hilbert_order, rtree_order
-from nearwise_server.index.strings import (
+from nearwise_server.kernel.bits import as_mask, no_bits
+from nearwise_server.kernel.strings import (
     Strings,
     StringTable,
     build_table,
@@ -28,6 +27,7 @@ from nearwise_server.index.strings import (
 )
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32
 from nearwise_server.model.rows import Box, Kind, Rows
+from nearwise_server.spatial.ordering import hilbert_order, rtree_order
 
 
 @dataclass(frozen=True)

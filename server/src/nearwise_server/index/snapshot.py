@@ -10,7 +10,7 @@ from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
 from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing, Source
 from nearwise_server.index.segment import Part, Segment
-from nearwise_server.index.strings import to_strings
+from nearwise_server.kernel.strings import to_strings
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Kind, Rows

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise_server.index.segment import Part
-from nearwise_server.index.strings import to_arrow
+from nearwise_server.kernel.strings import to_arrow
 from nearwise_server.text.analyzer import query_words
 
 _MOST_CANDIDATES = 1000

@@ -10,21 +10,21 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from nearwise_server.index.bits import has_bit
-from nearwise_server.index.geometry import from_space, point_at
 from nearwise_server.index.object_tree import object_bounds, part_index
-from nearwise_server.index.outlines import nearest_point, shape_of
 from nearwise_server.index.segment import Segment
-from nearwise_server.index.strings import Strings, to_strings, view_strings
+from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline, kernel
+from nearwise_server.kernel.strings import Strings, to_strings, view_strings
 from nearwise_server.kernel.structs import Bytes, Struct, as_int
 from nearwise_server.model.rows import ATTRIBUTE_PREFIX, AttributeType
-from nearwise_server.search.match_tree import feature_of
-from nearwise_server.search.probe import distance_to
+from nearwise_server.search.matching.match_tree import feature_of
+from nearwise_server.search.plans.probe import distance_to
+from nearwise_server.search.plans.scoring import wish_log_s
 from nearwise_server.search.queue import entry_at
-from nearwise_server.search.scoring import wish_log_s
 from nearwise_server.search.search import Search
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.geometry import from_space, point_at
+from nearwise_server.spatial.outlines import nearest_point, shape_of
 
 _VARINT, _DOUBLE, _SIZED = 0, 1, 2
 _HIT_RANK, _HIT_ID, _HIT_NAME, _HIT_SCORE, _HIT_LAT = 1, 2, 3, 4, 5

@@ -1,9 +1,9 @@
 """A heap in the order of the ranking: higher score, then smaller distance, then smaller id."""
 
-from nearwise_server.index.geometry import larger
 from nearwise_server.index.object_tree import ObjectSet, compare_ids
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Struct
+from nearwise_server.spatial.geometry import larger
 
 # Log score, distance, object and item. An entry with NO_OBJECT comes before any that it ties with.
 Entry = tuple[float, float, int, int]

@@ -6,13 +6,13 @@ from time import perf_counter
 import numpy as np
 
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.index.strings import string_at, to_strings
+from nearwise_server.kernel.strings import string_at, to_strings
 from nearwise_server.model.errors import Reason, invalid
 from nearwise_server.model.limits import MOST_PAIRS, check_query
 from nearwise_server.model.query import Algorithm, Neighborhood, Plan, Query, SortKey, Stats
 from nearwise_server.model.rows import Kind
-from nearwise_server.search import slices
 from nearwise_server.search.conditions import attribute_type
+from nearwise_server.search.plans import slices
 from nearwise_server.search.queue import ENTRY_SIZE
 from nearwise_server.search.selection import (
     EVERYTHING,

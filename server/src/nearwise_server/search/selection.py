@@ -2,20 +2,11 @@
 
 import numpy as np
 
-from nearwise_server.index.bits import has_bit
 from nearwise_server.index.collection import Collection
-from nearwise_server.index.forest import SHIFT, box_at, cell_of
-from nearwise_server.index.geometry import (
-    Bounds,
-    arc,
-    bounds_at,
-    chord,
-    inside_out,
-    places_to_space,
-)
 from nearwise_server.index.object_tree import ObjectPart, ObjectSet, node_bounds, part_index
-from nearwise_server.index.strings import to_strings
+from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline, kernel
+from nearwise_server.kernel.strings import to_strings
 from nearwise_server.kernel.structs import Floats, Ints, Struct
 from nearwise_server.model.limits import check_bbox, check_circle
 from nearwise_server.model.query import Query
@@ -25,6 +16,15 @@ from nearwise_server.search.conditions import (
     check_conditions,
     could_pass,
     passes,
+)
+from nearwise_server.spatial.forest import SHIFT, box_at, cell_of
+from nearwise_server.spatial.geometry import (
+    Bounds,
+    arc,
+    bounds_at,
+    chord,
+    inside_out,
+    places_to_space,
 )
 
 OUTSIDE, PARTLY_INSIDE, INSIDE = 0, 1, 2

@@ -2,7 +2,7 @@
 
 from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing
-from nearwise_server.index.strings import Strings
+from nearwise_server.kernel.strings import Strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
 from nearwise_server.search.conditions import Filter
 from nearwise_server.search.queue import Queue

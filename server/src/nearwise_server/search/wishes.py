@@ -9,7 +9,7 @@ from nearwise_server.model.limits import MOST_WORDS, check_size
 from nearwise_server.model.query import Match, Neighborhood, Preference, Query
 from nearwise_server.model.rows import AttributeType, Kind
 from nearwise_server.search.conditions import attribute_type, build_filter, check_conditions
-from nearwise_server.search.keywords import weigh_keywords
+from nearwise_server.search.matching.keywords import weigh_keywords
 from nearwise_server.search.state import Refinement, Wish
 from nearwise_server.text.analyzer import query_words
 

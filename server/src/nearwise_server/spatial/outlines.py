@@ -4,7 +4,17 @@ import math
 
 import numpy as np
 
-from nearwise_server.index.forest import (
+from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.structs import (
+    Bytes,
+    Floats,
+    Floats32,
+    Ints32,
+    Struct,
+    local_floats,
+    local_ints,
+)
+from nearwise_server.spatial.forest import (
     FANOUT,
     Forest,
     block_chords,
@@ -16,17 +26,7 @@ from nearwise_server.index.forest import (
     push_nearest_last,
     unpack_node,
 )
-from nearwise_server.index.geometry import EARTH_RADIUS, Bounds, Point, chord, point_at
-from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import (
-    Bytes,
-    Floats,
-    Floats32,
-    Ints32,
-    Struct,
-    local_floats,
-    local_ints,
-)
+from nearwise_server.spatial.geometry import EARTH_RADIUS, Bounds, Point, chord, point_at
 
 # What joins a vertex to the next one.
 NOTHING, LINE, RING = 0, 1, 2

@@ -7,19 +7,19 @@ preference its bound or, for an object, the slot that explains it.
 
 import numpy as np
 
-from nearwise_server.index.bits import has_bit
-from nearwise_server.index.forest import FANOUT, height, node_count, pack_node, unpack_node
-from nearwise_server.index.geometry import Bounds, inside_out
 from nearwise_server.index.object_tree import first_by_id, node_bounds, part_index
+from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.model.query import Combine, Neighborhood
-from nearwise_server.search.leaf_probe import leaf_best, probe_leaf
-from nearwise_server.search.probe import TIE_MARGIN, probe
+from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
+from nearwise_server.search.plans.probe import TIE_MARGIN, probe
+from nearwise_server.search.plans.scoring import combined, contribution, needed
+from nearwise_server.search.plans.threshold import count_leader, is_unsent, is_viable, send
 from nearwise_server.search.queue import NO_OBJECT, entry_at, pop, push
-from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
-from nearwise_server.search.scoring import combined, contribution, needed
 from nearwise_server.search.selection import INSIDE, OUTSIDE, has_any_row, overlap
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.forest import FANOUT, height, node_count, pack_node, unpack_node
+from nearwise_server.spatial.geometry import Bounds, inside_out
 
 # As `split_level`: the children are the query's candidates.
 _CANDIDATES = -1

@@ -10,16 +10,21 @@ import math
 
 import numpy as np
 
-from nearwise_server.index.forest import FANOUT, SHIFT, cell_of, child_count, height
-from nearwise_server.index.geometry import larger
 from nearwise_server.index.inverted_file import WEIGHT_STEPS
 from nearwise_server.index.pairing import Source
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
-from nearwise_server.search.keywords import tier_count, word_of
-from nearwise_server.search.relevance import NO_MATCH, exact_relevances, scan_bounds, tier_bound
+from nearwise_server.search.matching.keywords import tier_count, word_of
+from nearwise_server.search.matching.relevance import (
+    NO_MATCH,
+    exact_relevances,
+    scan_bounds,
+    tier_bound,
+)
 from nearwise_server.search.state import Scratch, State, Wish
+from nearwise_server.spatial.forest import FANOUT, SHIFT, cell_of, child_count, height
+from nearwise_server.spatial.geometry import larger
 
 # What `blocks` holds for each block. LEVEL is that of its slots; FIRST is their first posting at
 # level 0, and otherwise their first cell. A root has a block to itself, and no cell.

@@ -4,8 +4,8 @@ import math
 
 from nearwise_server.index.inverted_file import frequencies
 from nearwise_server.index.pairing import Source
-from nearwise_server.index.strings import find_bytes
 from nearwise_server.kernel.compiler import inline, kernel
+from nearwise_server.kernel.strings import find_bytes
 from nearwise_server.kernel.structs import Ints, local_ints
 from nearwise_server.model.query import Match, Relevance
 from nearwise_server.search.state import Wish

@@ -3,9 +3,9 @@
 import numpy as np
 from rtree import index as rtree
 
-from nearwise_server.index.forest import FANOUT
 from nearwise_server.kernel.compiler import bulk_kernel
 from nearwise_server.kernel.structs import Floats, Ints
+from nearwise_server.spatial.forest import FANOUT
 
 _CURVE_BITS = 31
 # Past a million entries rtree sorts in temporary files, and it cannot yield to other threads

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from nearwise_server.index.forest import FANOUT, block_chords, push_nearest_last
-from nearwise_server.index.geometry import Bounds, arc, bounds_at, chord
 from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.neighbors import feature_chord
 from nearwise_server.index.object_tree import part_of
-from nearwise_server.index.outlines import shape_of
-from nearwise_server.index.strings import compare_strings
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.kernel.structs import as_int, local_floats, local_ints
 from nearwise_server.model.query import Neighborhood
-from nearwise_server.search.match_tree import (
+from nearwise_server.search.matching.match_tree import (
     COUNT,
     FIRST,
     LEVEL,
@@ -22,9 +19,12 @@ from nearwise_server.search.match_tree import (
     count_expansion,
     feature_of,
 )
+from nearwise_server.search.plans.scoring import log_s
 from nearwise_server.search.queue import NO_OBJECT
-from nearwise_server.search.scoring import log_s
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.forest import FANOUT, block_chords, push_nearest_last
+from nearwise_server.spatial.geometry import Bounds, arc, bounds_at, chord
+from nearwise_server.spatial.outlines import shape_of
 
 # For a box, values this close to the best count as tied with it. Rounding in the combined score
 # can hide smaller differences.

@@ -11,9 +11,6 @@ import math
 
 import numpy as np
 
-from nearwise_server.index.bits import has_bit
-from nearwise_server.index.forest import FANOUT
-from nearwise_server.index.geometry import larger
 from nearwise_server.index.inverted_file import (
     IN_TEXT,
     WEIGHT_STEPS,
@@ -23,12 +20,15 @@ from nearwise_server.index.inverted_file import (
     term_weight,
 )
 from nearwise_server.index.pairing import Source
+from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
 from nearwise_server.model.query import Match, Neighborhood, Relevance
 from nearwise_server.search.conditions import passes
-from nearwise_server.search.keywords import word_of
+from nearwise_server.search.matching.keywords import word_of
 from nearwise_server.search.state import Wish
+from nearwise_server.spatial.forest import FANOUT
+from nearwise_server.spatial.geometry import larger
 
 NO_MATCH = -1.0
 # A weight step, with room for the rounding of sums that are ordered otherwise.

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise_server.index.bits import no_bits
-from nearwise_server.index.forest import FANOUT
+from nearwise_server.kernel.bits import no_bits
 from nearwise_server.kernel.compiler import inline, kernel
 from nearwise_server.model.limits import MOST_PREFERENCES
-from nearwise_server.search.feature_plan import start_features, step_features
-from nearwise_server.search.match_tree import BLOCK_SIZE, plant_roots
-from nearwise_server.search.object_plan import start_objects, step_objects
+from nearwise_server.search.matching.match_tree import BLOCK_SIZE, plant_roots
+from nearwise_server.search.plans.feature_plan import start_features, step_features
+from nearwise_server.search.plans.object_plan import start_objects, step_objects
 from nearwise_server.search.queue import ENTRY_SIZE, Queue
 from nearwise_server.search.state import Scratch, State
+from nearwise_server.spatial.forest import FANOUT
 
 MOST_HITS = 1000
 PAUSED, DONE, NEEDS_MEMORY, NEEDS_TIME = range(4)

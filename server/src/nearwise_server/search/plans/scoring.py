@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
-from nearwise_server.index.geometry import larger
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats
 from nearwise_server.model.query import Combine, Neighborhood
-from nearwise_server.search.match_tree import LOG_ZERO
+from nearwise_server.search.matching.match_tree import LOG_ZERO
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.geometry import larger
 
 _LN2 = math.log(2)
 # Below this a plain sum loses digits.

@@ -5,17 +5,15 @@ object, and *walks*: a feature with its next nearest object, under the exact sor
 pair. An object's first walk to reach the top is therefore its best, and is final.
 """
 
-from nearwise_server.index.bits import has_bit, set_bit
-from nearwise_server.index.forest import FANOUT
 from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.neighbors import FIRST as FIRST_NEIGHBOR
 from nearwise_server.index.neighbors import Neighbor, next_neighbor
 from nearwise_server.index.object_tree import object_bounds
-from nearwise_server.index.outlines import shape_of
+from nearwise_server.kernel.bits import has_bit, set_bit
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import local_floats
 from nearwise_server.model.query import Neighborhood
-from nearwise_server.search.match_tree import (
+from nearwise_server.search.matching.match_tree import (
     CLOSED,
     COUNT,
     FIRST,
@@ -26,13 +24,15 @@ from nearwise_server.search.match_tree import (
     count_expansion,
     feature_of,
 )
-from nearwise_server.search.object_plan import survives
-from nearwise_server.search.probe import has_smaller_id, shares_id
+from nearwise_server.search.plans.object_plan import survives
+from nearwise_server.search.plans.probe import has_smaller_id, shares_id
+from nearwise_server.search.plans.scoring import combined, contribution, needed, wish_log_s
+from nearwise_server.search.plans.threshold import count_leader, is_unsent, is_viable, send
 from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, pop, push
-from nearwise_server.search.ranking import count_leader, is_unsent, is_viable, send
-from nearwise_server.search.scoring import combined, contribution, needed, wish_log_s
 from nearwise_server.search.selection import is_selected
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.forest import FANOUT
+from nearwise_server.spatial.outlines import shape_of
 
 
 @helper

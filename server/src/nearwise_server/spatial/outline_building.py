@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearwise_server.index.forest import cell_boxes, item_boxes, plant
-from nearwise_server.index.geometry import EARTH_RADIUS, to_space
-from nearwise_server.index.outlines import LINE, NOTHING, RING, SAG, Outlines
 from nearwise_server.kernel.structs import Bytes, Floats, Ints
 from nearwise_server.model.extras import geo_library
 from nearwise_server.model.shapes import EDGE_DEGREES
+from nearwise_server.spatial.forest import cell_boxes, item_boxes, plant
+from nearwise_server.spatial.geometry import EARTH_RADIUS, to_space
+from nearwise_server.spatial.outlines import LINE, NOTHING, RING, SAG, Outlines
 
 
 def trace_outlines(wkb: pa.ChunkedArray, planar: bool) -> Outlines:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nearwise_server.index.bits import set_bit
 from nearwise_server.index.object_tree import part_of
-from nearwise_server.index.strings import compare_strings
+from nearwise_server.kernel.bits import set_bit
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.search.queue import NO_OBJECT, Entry, entry_at, pop, push, put_entry
 from nearwise_server.search.state import State
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise_server.index.geometry import Bounds, chord
 from nearwise_server.kernel.compiler import bulk_kernel, inline
 from nearwise_server.kernel.structs import Floats, Floats32, Ints, Ints32, Struct
+from nearwise_server.spatial.geometry import Bounds, chord
 
 SHIFT = 4
 FANOUT = 1 << SHIFT

@@ -2,15 +2,22 @@
 
 import numpy as np
 
-from nearwise_server.index.forest import FANOUT, block_chords, box_at, push_nearest_last, put_box
-from nearwise_server.index.geometry import Bounds, larger
 from nearwise_server.index.inverted_file import InvertedFile, feature_bounds
 from nearwise_server.index.object_tree import ObjectPart, node_bounds
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Ints, as_int, local_floats, local_ints
-from nearwise_server.search.match_tree import COUNT, FIRST, LEVEL, SOURCE, about, children_of
-from nearwise_server.search.probe import Best, may_win, offer, rank
+from nearwise_server.search.matching.match_tree import (
+    COUNT,
+    FIRST,
+    LEVEL,
+    SOURCE,
+    about,
+    children_of,
+)
+from nearwise_server.search.plans.probe import Best, may_win, offer, rank
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.forest import FANOUT, block_chords, box_at, push_nearest_last, put_box
+from nearwise_server.spatial.geometry import Bounds, larger
 
 
 @helper

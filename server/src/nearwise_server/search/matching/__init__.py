@@ -1,0 +1,1 @@
+"""Which features match a wish, and how well."""

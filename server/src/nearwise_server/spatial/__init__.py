@@ -1,0 +1,1 @@
+"""Points, boxes, outlines and packed trees, which know nothing of objects or features."""
