@@ -64,7 +64,7 @@ class DataFile:
 
 
 def load(files: Sequence[DataFile]) -> dict[str, Rows]:
-    from nearwise_server.ingest.placement import placement_warning
+    from nearwise_server.ingest.swapped_axes import placement_warning
 
     loaded = {file.collection: _read_one_of_several(file) for file in files}
     by_kind = ([rows for rows in loaded.values() if rows.kind == kind] for kind in KINDS)

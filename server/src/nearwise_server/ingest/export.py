@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from nearwise_server.ingest import values
 from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hinting, named
-from nearwise_server.ingest.json_files import GENERATOR
+from nearwise_server.ingest.formats.json_files import GENERATOR
+from nearwise_server.ingest.formats.parquet import EXPORT_KEY
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.parquet import EXPORT_KEY
 from nearwise_server.ingest.reading import by_extension, read
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError, quoted

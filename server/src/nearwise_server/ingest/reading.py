@@ -12,18 +12,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearwise_server.ingest import values
-from nearwise_server.ingest.delimited import read_delimited
 from nearwise_server.ingest.feature_text import feature_text, text_column
-from nearwise_server.ingest.gis import read_gis
-from nearwise_server.ingest.json_files import read_json, read_json_lines
+from nearwise_server.ingest.formats.delimited import read_delimited
+from nearwise_server.ingest.formats.gis import read_gis
+from nearwise_server.ingest.formats.json_files import read_json, read_json_lines
+from nearwise_server.ingest.formats.osm import read_osm
+from nearwise_server.ingest.formats.parquet import read_parquet
+from nearwise_server.ingest.formats.workbook import read_workbook
 from nearwise_server.ingest.layout import Layout, find_layout
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.osm import read_osm
-from nearwise_server.ingest.parquet import read_parquet
 from nearwise_server.ingest.positions import read_positions
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 from nearwise_server.ingest.summary import LoadSummary
-from nearwise_server.ingest.workbook import read_workbook
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.escaping import printable
 from nearwise_server.model.rows import Kind, Rows

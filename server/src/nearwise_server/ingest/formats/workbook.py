@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from nearwise_server.ingest.cells import HEADER_SEARCH_ROWS, find_header, grid_source
+from nearwise_server.ingest.formats.cells import HEADER_SEARCH_ROWS, find_header, grid_source
 from nearwise_server.ingest.source import Load, Source, choose_layer
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.extras import geo_library

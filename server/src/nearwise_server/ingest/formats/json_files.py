@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearwise_server.ingest import osm_tags
-from nearwise_server.ingest.osm import read_overpass
+from nearwise_server.ingest.formats.osm import read_overpass
 from nearwise_server.ingest.records import Records
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
 from nearwise_server.model import shapes

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nearwise_server.ingest.cells import HEADER_SEARCH_ROWS, find_header, grid_source
+from nearwise_server.ingest.formats.cells import HEADER_SEARCH_ROWS, find_header, grid_source
 from nearwise_server.ingest.source import Load, Source
 from nearwise_server.model.errors import UserError
 
