@@ -19,8 +19,8 @@ from nearwise.v1 import errors_pb2
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.rpc.server import LocalServer, local_server
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.serving.server import LocalServer, local_server
+from nearwise_server.settings import Settings
 
 # Only a test that is going to fail waits this long.
 PATIENCE = 120

@@ -12,8 +12,8 @@ import pyarrow as pa
 from nearwise_server import demo
 from nearwise_server.ingest import read_rows
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.rpc.server import local_server
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.serving.server import local_server
+from nearwise_server.settings import Settings
 from nearwise_server.store import open_store
 
 ROOT = Path(__file__).parents[2]

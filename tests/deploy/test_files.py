@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.settings import Settings
 from tests.store.programs import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

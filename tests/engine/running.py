@@ -11,7 +11,7 @@ from nearwise.v1 import ranking_pb2
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.query import Algorithm, Neighborhood
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.rpc.wire.hit_encoding import HitEncoder
 from nearwise_server.search.search import Search
 from tests.engine.worlds import ATTRIBUTES, Generator
 

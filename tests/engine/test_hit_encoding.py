@@ -1,5 +1,5 @@
 from nearwise_server.model.query import Preference, Query
-from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.rpc.wire.hit_encoding import HitEncoder
 from nearwise_server.search.search import Search
 from tests.engine.running import run, snapshot_of
 

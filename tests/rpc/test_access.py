@@ -10,8 +10,8 @@ from nearwise.v1.ranking_pb2 import WatchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
-from nearwise_server.rpc.addresses import Address
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.serving.addresses import Address
+from nearwise_server.settings import Settings
 from tests.serving import PATIENCE, ask, refusal, serving
 
 LIST = ListCollectionsRequest()

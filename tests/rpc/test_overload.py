@@ -8,8 +8,8 @@ from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.rpc.background import Background
-from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.scheduling.lanes import Lane, Turns
 from tests.serving import PATIENCE, ask, eventually, refusal, serving, town
 
 EVERYTHING = ask(whole_ranking=True)

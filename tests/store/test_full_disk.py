@@ -10,8 +10,8 @@ import pytest
 
 from nearwise import Client, ResourceExhaustedError
 from nearwise_server.model.errors import Reason
-from nearwise_server.rpc.server import local_server
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.serving.server import local_server
+from nearwise_server.settings import Settings
 from nearwise_server.store import open_store
 from tests.store.programs import program, unavailable
 from tests.store.samples import flats, refused

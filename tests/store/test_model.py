@@ -13,8 +13,8 @@ from pytest import approx
 from nearwise import Away, Client, Near
 from nearwise_server.model.query import Preference, Query, Relevance
 from nearwise_server.model.rows import Kind
-from nearwise_server.rpc.server import local_server
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.serving.server import local_server
+from nearwise_server.settings import Settings
 from nearwise_server.store import open_store
 from tests import oracle
 from tests.engine.running import to_rows

@@ -9,7 +9,7 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Upsert
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.model.rows import Box, Kind, Rows
-from nearwise_server.rpc.hit_encoding import HitEncoder
+from nearwise_server.rpc.wire.hit_encoding import HitEncoder
 from nearwise_server.search.search import Search
 
 

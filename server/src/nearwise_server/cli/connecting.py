@@ -94,8 +94,8 @@ def private_client(load: Callable[[], Mapping[str, "Rows"]]) -> Iterator[Client]
     rows = load()
     with ExitStack() as stack:
         with progress("starting the engine") as step:
-            from nearwise_server.rpc.server import local_server
-            from nearwise_server.rpc.settings import Settings
+            from nearwise_server.serving.server import local_server
+            from nearwise_server.settings import Settings
 
             settings = Settings(default_deadline=_PRIVATE_DEADLINE, max_deadline=_PRIVATE_DEADLINE)
             server = stack.enter_context(local_server(lambda: rows, step, settings))

@@ -15,7 +15,7 @@ from nearwise_server.cli.parsing import AddSubject, Flags, Subject, UsageError, 
 from nearwise_server.ingest import read_rows
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.model.errors import UserError
-from nearwise_server.rpc.settings import flag
+from nearwise_server.settings import flag
 
 if TYPE_CHECKING:
     from nearwise_server.model.rows import Rows

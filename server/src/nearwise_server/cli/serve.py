@@ -17,7 +17,7 @@ from nearwise_server.cli.parsing import (
     subjects,
     variable,
 )
-from nearwise_server.rpc.settings import Settings, flag
+from nearwise_server.settings import Settings, flag
 
 
 def flags(parser: Parser) -> None:
@@ -63,6 +63,6 @@ def serve(arguments: argparse.Namespace) -> None:
         raise UsageError("give --objects FILE and --features FILE, or --store DIR_OR_URL")
     load = partial(files.load, files.data_files(named, arguments)) if named else None
 
-    from nearwise_server.rpc import server
+    from nearwise_server.serving import server
 
     server.serve(settings, load)

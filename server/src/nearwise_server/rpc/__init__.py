@@ -1,1 +1,1 @@
-"""The gRPC server: the only part that knows protobuf and Prometheus."""
+"""The calls of the gRPC service."""

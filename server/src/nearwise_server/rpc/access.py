@@ -10,8 +10,8 @@ from pathlib import Path
 import grpc
 
 from nearwise_server.model.errors import Reason, UserError, invalid
-from nearwise_server.rpc.addresses import Address
-from nearwise_server.rpc.settings import Settings, flag
+from nearwise_server.serving.addresses import Address
+from nearwise_server.settings import Settings, flag
 
 _TOKEN_ENTRY = re.compile(r"(read|write):([!-~]+)")
 

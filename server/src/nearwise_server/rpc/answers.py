@@ -3,7 +3,7 @@
 from nearwise.v1.ranking_pb2 import Answer, SearchManyResponse
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.calls import Call
-from nearwise_server.rpc.refusals import status_of
+from nearwise_server.rpc.wire.refusals import status_of
 
 _FULL_BYTES = 256 << 10
 

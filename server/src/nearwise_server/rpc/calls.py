@@ -13,11 +13,11 @@ from grpc import StatusCode
 
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.limits import check_size
-from nearwise_server.rpc import limits
 from nearwise_server.rpc.access import Access
-from nearwise_server.rpc.logs import log_bug
-from nearwise_server.rpc.metrics import RECEIVED, SENT, SERVICE, STARTED, Metrics
-from nearwise_server.rpc.refusals import CODES, DETAILS_TRAILER, status_of
+from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.refusals import CODES, DETAILS_TRAILER, status_of
+from nearwise_server.telemetry.logs import log_bug
+from nearwise_server.telemetry.metrics import RECEIVED, SENT, SERVICE, STARTED, Metrics
 
 M = TypeVar("M", bound=Message)
 Context = grpc.aio.ServicerContext[bytes, bytes]

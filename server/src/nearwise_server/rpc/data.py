@@ -14,13 +14,13 @@ from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.limits import check_size
 from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.model.validation import check_collection_name
-from nearwise_server.rpc import limits
-from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.calls import Call
-from nearwise_server.rpc.metrics import ROWS_WRITTEN, WRITE, Metrics
-from nearwise_server.rpc.query_messages import member
 from nearwise_server.rpc.revisions import Revisions
-from nearwise_server.rpc.row_messages import messages_of, rows_of
+from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.query_messages import member
+from nearwise_server.rpc.wire.row_messages import messages_of, rows_of
+from nearwise_server.telemetry.metrics import ROWS_WRITTEN, WRITE, Metrics
 
 if TYPE_CHECKING:
     from nearwise_server.store.live import LiveData

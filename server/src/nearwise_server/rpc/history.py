@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change, Delete, Upsert
-from nearwise_server.rpc.limits import MIB
+from nearwise_server.rpc.wire.limits import MIB
 
 # These two bound the time that a rebuild takes.
 _MAX_REPLAYED_CHANGES = 64

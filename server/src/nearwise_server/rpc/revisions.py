@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.history import History
-from nearwise_server.rpc.limits import MIB
-from nearwise_server.rpc.refusals import not_serving, overloaded
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.wire.limits import MIB
+from nearwise_server.rpc.wire.refusals import not_serving, overloaded
+from nearwise_server.settings import Settings
 
 if TYPE_CHECKING:
     from nearwise_server.store.live import LiveData

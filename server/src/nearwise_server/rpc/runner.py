@@ -6,14 +6,14 @@ from time import monotonic
 from typing import NamedTuple
 
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.rpc.background import Background
-from nearwise_server.rpc.limits import MIB, SMALL_ANSWER_BYTES
-from nearwise_server.rpc.ranking import Ranking, suggestions
-from nearwise_server.rpc.refusals import overloaded
-from nearwise_server.rpc.report import Report
 from nearwise_server.rpc.revisions import Revisions
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.scheduling.lanes import Lane, Turns
+from nearwise_server.rpc.search_recorder import Report
+from nearwise_server.rpc.wire.limits import MIB, SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.refusals import overloaded
+from nearwise_server.rpc.wire.responses import Ranking, suggestions
+from nearwise_server.settings import Settings
 
 # Gets each message but the last, and b"" after a slice that found nothing.
 Send = Callable[[bytes], Awaitable[None]]

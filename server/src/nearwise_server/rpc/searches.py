@@ -7,19 +7,19 @@ from time import monotonic
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchManyRequest
 from nearwise_server.model.errors import UserError
-from nearwise_server.rpc import metrics
 from nearwise_server.rpc.answers import Answers
 from nearwise_server.rpc.calls import Call
-from nearwise_server.rpc.limits import SMALL_ANSWER_BYTES
-from nearwise_server.rpc.query_messages import query_of
-from nearwise_server.rpc.ranking import Ranking
-from nearwise_server.rpc.refusals import overloaded
-from nearwise_server.rpc.report import Report
-from nearwise_server.rpc.resume import Tokens
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.rpc.scheduling.lanes import Lane, Turns
+from nearwise_server.rpc.search_recorder import Report
+from nearwise_server.rpc.wire.limits import SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.query_messages import query_of
+from nearwise_server.rpc.wire.refusals import overloaded
+from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.rpc.wire.resume_tokens import Tokens
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry import metrics
 
 _SMALL_K = 1000
 # How long SearchMany gathers answers before it sends them and lets other calls in.

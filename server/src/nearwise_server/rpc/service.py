@@ -13,20 +13,20 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
-from nearwise_server.rpc.background import Background
 from nearwise_server.rpc.calls import Method, service_handler
 from nearwise_server.rpc.data import Data
-from nearwise_server.rpc.logs import log, log_bug
-from nearwise_server.rpc.metrics import MERGE, STORE_FAILURES, Metrics
-from nearwise_server.rpc.monitoring import WorkerState
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
+from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.scheduling.lanes import Turns
 from nearwise_server.rpc.searches import Searches
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.shared import Shared
+from nearwise_server.rpc.shared_memory import Shared
 from nearwise_server.rpc.topic import Topic
-from nearwise_server.rpc.turns import Turns
 from nearwise_server.rpc.watches import Watches
+from nearwise_server.serving.monitoring import WorkerState
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry.logs import log, log_bug
+from nearwise_server.telemetry.metrics import MERGE, STORE_FAILURES, Metrics
 
 _EXPIRY_SECONDS = 0.25
 

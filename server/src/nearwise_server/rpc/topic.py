@@ -13,13 +13,13 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.limits import check_size
 from nearwise_server.model.query import Query
 from nearwise_server.model.rows import Kind
-from nearwise_server.rpc import limits
-from nearwise_server.rpc.query_messages import query_of
-from nearwise_server.rpc.ranking import Ranking
-from nearwise_server.rpc.resume import Tokens
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
-from nearwise_server.rpc.turns import Lane, Turns
+from nearwise_server.rpc.scheduling.lanes import Lane, Turns
+from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.query_messages import query_of
+from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.rpc.wire.resume_tokens import Tokens
 
 # Past this many written objects, searching again is quicker than checking them.
 MAX_CHECKED_IDS = 1000

@@ -10,12 +10,12 @@ from nearwise.v1.ranking_pb2 import WatchRequest, WatchResponse
 from nearwise_server.model.changes import Change, Delete, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.limits import check_size
-from nearwise_server.rpc import limits
 from nearwise_server.rpc.calls import Call
-from nearwise_server.rpc.metrics import WATCH_UPDATES, Metrics
-from nearwise_server.rpc.refusals import not_serving, overloaded
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.topic import MAX_CHECKED_IDS, Topic, Touched
+from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.refusals import not_serving, overloaded
+from nearwise_server.telemetry.metrics import WATCH_UPDATES, Metrics
 
 PROGRESS_SECONDS = 10.0
 

@@ -15,8 +15,8 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
 
-from nearwise_server.rpc import metrics
-from nearwise_server.rpc.addresses import Address, cannot_listen
+from nearwise_server.serving.addresses import Address, cannot_listen
+from nearwise_server.telemetry import metrics
 
 
 @dataclass

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from nearwise_server.rpc.limits import MIB
-from nearwise_server.rpc.refusals import overloaded
+from nearwise_server.rpc.wire.limits import MIB
+from nearwise_server.rpc.wire.refusals import overloaded
 
 T = TypeVar("T")
 _MAX_WAITING_BYTES = 128 * MIB

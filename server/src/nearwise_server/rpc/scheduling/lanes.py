@@ -11,7 +11,7 @@ from enum import IntEnum
 from itertools import cycle
 from time import monotonic
 
-from nearwise_server.rpc.refusals import overloaded
+from nearwise_server.rpc.wire.refusals import overloaded
 
 # A rest lasts as long as the slice before it. A loop with nothing to do runs through this many
 # passes in a few microseconds, which ends it early; a call needs about half as many.

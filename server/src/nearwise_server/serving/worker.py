@@ -19,15 +19,15 @@ from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import UserError
-from nearwise_server.rpc import limits
 from nearwise_server.rpc.access import Access
-from nearwise_server.rpc.addresses import Address
-from nearwise_server.rpc.loading import load_kernels
-from nearwise_server.rpc.metrics import SERVICE
-from nearwise_server.rpc.monitoring import WorkerState
 from nearwise_server.rpc.service import Service
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.shared import Shared
+from nearwise_server.rpc.shared_memory import Shared
+from nearwise_server.rpc.wire import limits
+from nearwise_server.serving.addresses import Address
+from nearwise_server.serving.loading import load_kernels
+from nearwise_server.serving.monitoring import WorkerState
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry.metrics import SERVICE
 
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MAX_MESSAGE_BYTES,

@@ -6,7 +6,7 @@ from ctypes import Array, c_double, c_uint64
 from multiprocessing.sharedctypes import RawArray
 from typing import NamedTuple
 
-from nearwise_server.rpc.metrics import new_cells
+from nearwise_server.telemetry.metrics import new_cells
 
 
 class Shared(NamedTuple):

@@ -7,9 +7,9 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.query import Query, Stats
 from nearwise_server.model.rows import Kind
-from nearwise_server.rpc.hit_encoding import HitEncoder
-from nearwise_server.rpc.limits import SMALL_ANSWER_BYTES
-from nearwise_server.rpc.resume import Place, Tokens
+from nearwise_server.rpc.wire.hit_encoding import HitEncoder
+from nearwise_server.rpc.wire.limits import SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.resume_tokens import Place, Tokens
 from nearwise_server.search.search import Search
 
 _MAX_SUGGESTIONS = 3

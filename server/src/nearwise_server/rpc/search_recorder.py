@@ -7,10 +7,10 @@ from google.protobuf.json_format import MessageToDict
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise_server.model.query import Stats
-from nearwise_server.rpc import metrics
-from nearwise_server.rpc.logs import log
-from nearwise_server.rpc.ranking import Ranking
-from nearwise_server.rpc.settings import Settings
+from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry import metrics
+from nearwise_server.telemetry.logs import log
 
 
 class Report:

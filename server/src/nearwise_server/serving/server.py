@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 import uvloop
 
 from nearwise_server.rpc.access import Access
-from nearwise_server.rpc.addresses import Address, reserve
-from nearwise_server.rpc.logs import log, set_up_logs
-from nearwise_server.rpc.monitoring import Monitor, monitoring_port
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.shared import Shared, share_between
+from nearwise_server.rpc.shared_memory import Shared, share_between
+from nearwise_server.serving.addresses import Address, reserve
+from nearwise_server.serving.monitoring import Monitor, monitoring_port
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry.logs import log, set_up_logs
 
 if TYPE_CHECKING:
     from nearwise_server.model.rows import Rows
-    from nearwise_server.rpc.worker import Worker
+    from nearwise_server.serving.worker import Worker
     from nearwise_server.store.live import LiveData
 
 Load = Callable[[], Mapping[str, "Rows"]]
@@ -42,7 +42,7 @@ def serve(settings: Settings, load: Load | None = None, progress: Progress | Non
     with reserve(address) as holder:
         address = address._replace(port=holder.getsockname()[1])
         if settings.workers > 1:
-            from nearwise_server.rpc.supervisor import Supervisor
+            from nearwise_server.serving.supervisor import Supervisor
 
             supervisor = Supervisor(settings, address)
             monitor, run = supervisor.monitor, partial(supervisor.run, load or dict, progress)
@@ -97,8 +97,8 @@ def local_server(
 def _worker(
     settings: Settings, address: Address, shared: Shared, load: Load | None, progress: Progress
 ) -> Worker:
-    from nearwise_server.rpc.loading import index_files
-    from nearwise_server.rpc.worker import Worker
+    from nearwise_server.serving.loading import index_files
+    from nearwise_server.serving.worker import Worker
 
     return Worker(settings, address, shared, partial(index_files, load or dict, progress), progress)
 

@@ -16,16 +16,16 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from nearwise_server.model.errors import UserError
-from nearwise_server.rpc.addresses import Address
-from nearwise_server.rpc.logs import log, set_up_logs
-from nearwise_server.rpc.metrics import WORKER_RESTARTS, Metrics, new_cells
-from nearwise_server.rpc.monitoring import Monitor, WorkerState
-from nearwise_server.rpc.settings import Settings
-from nearwise_server.rpc.shared import Shared, share_between
+from nearwise_server.rpc.shared_memory import Shared, share_between
+from nearwise_server.serving.addresses import Address
+from nearwise_server.serving.monitoring import Monitor, WorkerState
+from nearwise_server.settings import Settings
+from nearwise_server.telemetry.logs import log, set_up_logs
+from nearwise_server.telemetry.metrics import WORKER_RESTARTS, Metrics, new_cells
 
 if TYPE_CHECKING:
     from nearwise_server.index.snapshot import Snapshot
-    from nearwise_server.rpc.server import Load, Progress
+    from nearwise_server.serving.server import Load, Progress
 
 # gRPC does not survive a fork.
 _SPAWN = multiprocessing.get_context("spawn")
@@ -153,7 +153,7 @@ def _prepare(
 ) -> None:
     """Do once what every worker would otherwise do for itself."""
     from nearwise_server.index.files import save
-    from nearwise_server.rpc.loading import index_files, load_kernels
+    from nearwise_server.serving.loading import index_files, load_kernels
 
     if settings.store:
         load_kernels(progress)
@@ -167,7 +167,7 @@ def _work(
 ) -> None:
     from nearwise_server.index.files import load
     from nearwise_server.precompile import warm_up
-    from nearwise_server.rpc.worker import Worker
+    from nearwise_server.serving.worker import Worker
 
     def map_index() -> Snapshot:
         warm_up()

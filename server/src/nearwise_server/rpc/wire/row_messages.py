@@ -11,8 +11,8 @@ from nearwise_server.model.limits import check_size
 from nearwise_server.model.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
 from nearwise_server.model.shapes import parse_shape, to_wkt
 from nearwise_server.model.validation import MAX_ATTRIBUTES, check_rows
-from nearwise_server.rpc import limits
-from nearwise_server.rpc.query_messages import axes, given_axes, position_of
+from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.query_messages import axes, given_axes, position_of
 
 _TEXT_FIELDS = ("id", "name", "text", "other_names")
 

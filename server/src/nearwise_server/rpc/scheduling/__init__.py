@@ -1,0 +1,1 @@
+"""What shares the event loop between searches, and keeps slow work off it."""

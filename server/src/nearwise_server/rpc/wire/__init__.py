@@ -1,0 +1,1 @@
+"""Messages: how requests are read and how answers are encoded."""

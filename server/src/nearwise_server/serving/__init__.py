@@ -1,0 +1,1 @@
+"""Processes and ports: what puts the calls of rpc/ on a network."""
