@@ -14,6 +14,7 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/buf lint protos
 
 # Needs uv. Keeps the versions already pinned where they still fit.
@@ -29,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[geo,postgres,dev]'
+	$(INSTALL) --editable '.[geo,postgres,dask,dev]'
 	touch $@ .venv/demo-installed

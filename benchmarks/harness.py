@@ -1,5 +1,7 @@
 """Starts a server of our own on loopback, and prints tables."""
 
+import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -28,6 +30,13 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def find_program(name: str, *folders: object) -> str:
+    path = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
+    if found := shutil.which(name, path=path):
+        return found
+    raise FileNotFoundError(f"{name} is not installed")
 
 
 def health_check(channel: grpc.Channel) -> Callable[[], bool]:

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.harness import free_port
-from tests.store.programs import program
+from benchmarks.harness import find_program, free_port
 
 PASSWORD = "hunter2secret"
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, program):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self.bin = Path(program("initdb", *debian)).resolve().parent
         self.port = free_port()
@@ -66,10 +65,10 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(program=find_program):
     # Not under pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="nearwise-postgres-") as folder:
-        server = Postgres(Path(folder))
+        server = Postgres(Path(folder), program)
         server.start()
         try:
             yield server

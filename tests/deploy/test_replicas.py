@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from benchmarks.harness import free_port, running_server
+from benchmarks.postgres import running_postgres
 from nearwise import Client, RevisionExpiredError, UnavailableError
 from nearwise_server.cache_folder import cache_folder
 from nearwise_server.store import open_store
-from tests.store.postgres import running_postgres
 from tests.store.programs import eventually, program
 from tests.store.samples import cafes, flats
 
@@ -41,7 +41,7 @@ def start_nginx(background, folder, upstreams):
 
 @pytest.fixture
 def postgres():
-    with running_postgres() as server:
+    with running_postgres(program) as server:
         yield server
 
 

@@ -10,7 +10,7 @@ from nearwise.v1.ranking_pb2 import WatchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
-from nearwise_server.serving.addresses import Address
+from nearwise_server.serving.addresses import Address, check_exposure
 from nearwise_server.settings import Settings
 from tests.serving import PATIENCE, ask, refusal, serving
 
@@ -87,7 +87,7 @@ def test_mutual_tls_admits_only_certificates_of_its_authority(pem, tls):
 def test_listening_beyond_loopback_needs_tls_and_authentication_or_the_flag(pem, tls):
     def allowed(host, **settings):
         try:
-            Access(Settings(**settings)).check_exposure(Address.parse(f"{host}:1", "--listen"))
+            check_exposure(Address.parse(f"{host}:1", "--listen"), Settings(**settings))
         except UserError as error:
             assert "--allow-unprotected-network" in str(error)
             return False

@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.rpc.scheduling.background import Background
-from nearwise_server.rpc.scheduling.lanes import Lane, Turns
+from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
 from tests.serving import PATIENCE, ask, eventually, refusal, serving, town
 
 EVERYTHING = ask(whole_ranking=True)
@@ -96,7 +96,7 @@ def test_a_burst_past_the_waiting_bound_is_shed_and_the_server_recovers(city):
 
 def test_short_searches_get_every_other_turn_beside_any_number_of_long_ones():
     async def order_of_turns():
-        turns, order = Turns(max_waiting=100), []
+        turns, order = Lanes(max_waiting=100), []
 
         async def wait(lane):
             await turns.take(lane)

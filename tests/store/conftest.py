@@ -1,13 +1,14 @@
 import pytest
 
+from benchmarks.postgres import running_postgres
 from nearwise_server.store import open_store
-from tests.store.postgres import running_postgres
+from tests.store.programs import program
 from tests.store.samples import Follower
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with running_postgres() as server:
+    with running_postgres(program) as server:
         yield server
 
 

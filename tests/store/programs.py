@@ -1,10 +1,11 @@
 """Finding and waiting for the outside programs that some tests run."""
 
 import os
-import shutil
 import time
 
 import pytest
+
+from benchmarks.harness import find_program
 
 
 def unavailable(why):
@@ -15,8 +16,10 @@ def unavailable(why):
 
 
 def program(name, *folders):
-    path = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
-    return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
+    try:
+        return find_program(name, *folders)
+    except FileNotFoundError as error:
+        unavailable(str(error))
 
 
 def eventually(condition, seconds=120):

@@ -7,10 +7,10 @@ import traceback
 
 import pytest
 
+from benchmarks.postgres import PASSWORD
 from nearwise_server.model.changes import Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store import open_store
-from tests.store.postgres import PASSWORD
 from tests.store.programs import eventually
 from tests.store.samples import flats, refused, sql
 

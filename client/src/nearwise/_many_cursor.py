@@ -7,9 +7,9 @@ from typing import Any
 
 from nearwise import _checks as check
 from nearwise import errors
-from nearwise._cursors import Cursor
+from nearwise._cursor import Cursor
 from nearwise._search_request import search_request
-from nearwise.connection import Connection
+from nearwise.connection import CallOptions, Connection
 from nearwise.query import Preference, Preferences, Query
 from nearwise.results import SearchResult
 from nearwise.v1 import query_pb2, ranking_pb2
@@ -30,9 +30,9 @@ class ManyCursor(Cursor[SearchResult]):
         client: Connection,
         queries: Iterable[Query | Preferences],
         options: Mapping[str, Any],
-        timeout: float | None,
+        call: CallOptions,
     ) -> None:
-        super().__init__(client, timeout)
+        super().__init__(client, call)
         if isinstance(queries, Preference):
             raise check.wrong_type("queries", queries, "a list")
         self._queries: Iterator[Any] | None = iter(check.items("queries", queries, "a list"))

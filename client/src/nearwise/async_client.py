@@ -1,7 +1,6 @@
 """The asyncio client."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any, Literal, Self, Unpack
 
 import grpc
@@ -9,20 +8,19 @@ import grpc.aio
 
 from nearwise import _data_requests as requests
 from nearwise._search_request import search_request
-from nearwise.async_streams import AsyncResultStream, AsyncSearchStream, AsyncWatchStream
-from nearwise.connection import Connection
+from nearwise.async_streams import (
+    AsyncConnection,
+    AsyncResultStream,
+    AsyncSearchStream,
+    AsyncWatchStream,
+)
 from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
 from nearwise.results import Collection
 
 
-class AsyncClient(Connection):
+class AsyncClient(AsyncConnection):
     """`Client` for asyncio, whose methods it shares. Use it from one event loop."""
-
-    @cached_property
-    def _stub(self) -> Any:
-        # Made on first use, because a channel belongs to the loop that is running then.
-        return self._connect(grpc.aio)
 
     def search(
         self,
@@ -32,7 +30,7 @@ class AsyncClient(Connection):
         **options: Unpack[SearchOptions],
     ) -> AsyncSearchStream:
         request = search_request(preferences, options)
-        return AsyncSearchStream(self, request, self._time_limit(timeout))
+        return AsyncSearchStream(self, request, self._call_options(timeout))
 
     def search_many(
         self,
@@ -41,7 +39,7 @@ class AsyncClient(Connection):
         timeout: float | None = None,
         **options: Unpack[SearchOptions],
     ) -> AsyncResultStream:
-        return AsyncResultStream(self, queries, options, self._time_limit(timeout, default=False))
+        return AsyncResultStream(self, queries, options, self._call_options(timeout, endless=True))
 
     def watch(
         self,
@@ -51,7 +49,7 @@ class AsyncClient(Connection):
         **options: Unpack[SearchOptions],
     ) -> AsyncWatchStream:
         request = search_request(preferences, options)
-        return AsyncWatchStream(self, request, self._time_limit(timeout, default=False))
+        return AsyncWatchStream(self, request, self._call_options(timeout, endless=True))
 
     async def collections(
         self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
@@ -109,7 +107,7 @@ class AsyncClient(Connection):
 
     async def _unary(self, method: Any, request: object, timeout: float | None) -> Any:
         try:
-            return await method(request, timeout=self._time_limit(timeout), metadata=self._metadata)
+            return await method(request, **self._call_options(timeout)._asdict())
         except grpc.RpcError as failure:
             raise from_rpc(failure, self.address) from None
 

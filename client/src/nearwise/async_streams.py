@@ -3,25 +3,35 @@
 import asyncio
 from collections.abc import AsyncIterator, Generator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from functools import cached_property
+from typing import Any, Self
 
 import grpc
 import grpc.aio
 
-from nearwise._cursors import Cursor, Item, SearchCursor, WatchCursor
+from nearwise._cursor import Cursor, Item
 from nearwise._many_cursor import ManyCursor
+from nearwise._search_cursor import SearchCursor
+from nearwise._watch_cursor import WatchCursor
+from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import SearchResult, Update
 from nearwise.v1 import ranking_pb2
 
-if TYPE_CHECKING:
-    from nearwise.async_client import AsyncClient
+
+class AsyncConnection(Connection):
+    """What the streams need of an `AsyncClient`."""
+
+    @cached_property
+    def _stub(self) -> Any:
+        # Made on first use, because a channel belongs to the loop that is running then.
+        return self._connect(grpc.aio)
 
 
 class _AsyncStream(Cursor[Item]):
     """Starts when first iterated, entered or awaited. The last two wait for the first answer."""
 
-    _client: "AsyncClient"
+    _client: AsyncConnection
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()

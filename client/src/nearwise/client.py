@@ -1,36 +1,23 @@
 """The blocking client."""
 
-import time
-from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any, Literal, Self, TypeVar, Unpack
 
 import grpc
 
 from nearwise import _data_requests as requests
 from nearwise._search_request import search_request
-from nearwise.connection import Connection
 from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
 from nearwise.results import Collection
-from nearwise.streams import ResultStream, SearchStream, WatchStream, finish
-
-_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+from nearwise.streams import BlockingConnection, ResultStream, SearchStream, WatchStream
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 
-class Client(Connection):
+class Client(BlockingConnection):
     """A connection to a Nearwise server. Keep one: it is safe to share between threads."""
-
-    def _open(self) -> None:
-        # Otherwise gRPC starts a thread for each search, and hands every message across.
-        self._options["SingleThreadedUnaryStream"] = 1
-        self._stub = self._connect(grpc)
-        # A call's status follows its last message. It is read while the next call waits anyway.
-        self._answered: deque[Any] = deque()
 
     def search(
         self,
@@ -44,7 +31,7 @@ class Client(Connection):
         Returns once the first hits are in. A dropped connection is resumed with no gap or repeat.
         """
         request = search_request(preferences, options)
-        return SearchStream(self, request, self._time_limit(timeout))._begin()
+        return SearchStream(self, request, self._call_options(timeout))._begin()
 
     def search_many(
         self,
@@ -58,8 +45,8 @@ class Client(Connection):
         `options` serve each query that does not set its own. `queries` is read ahead of the
         results, so it must not wait for them.
         """
-        limit = self._time_limit(timeout, default=False)
-        return ResultStream(self, queries, options, limit)._begin()
+        call = self._call_options(timeout, endless=True)
+        return ResultStream(self, queries, options, call)._begin()
 
     def watch(
         self,
@@ -70,7 +57,7 @@ class Client(Connection):
     ) -> WatchStream:
         """Stream the top k, and again whenever a write changes it. Reconnects until closed."""
         request = search_request(preferences, options)
-        return WatchStream(self, request, self._time_limit(timeout, default=False))._begin()
+        return WatchStream(self, request, self._call_options(timeout, endless=True))._begin()
 
     def collections(
         self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
@@ -137,20 +124,6 @@ class Client(Connection):
         timeout: float | None,
     ) -> Response:
         try:
-            return method(request, timeout=self._time_limit(timeout), metadata=self._metadata)
+            return method(request, **self._call_options(timeout)._asdict())
         except grpc.RpcError as failure:
             raise from_rpc(failure, self.address) from None
-
-    def _pause(self, seconds: float) -> None:
-        """Before version 1.80, gRPC makes headway in reconnecting only while a call is waiting."""
-        end = time.monotonic() + seconds
-        # ValueError is a channel that has been closed meanwhile.
-        with suppress(grpc.RpcError, ValueError):
-            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=seconds, wait_for_ready=True)
-        time.sleep(max(end - time.monotonic(), 0))
-
-    def _finish_calls(self) -> None:
-        while self._answered:
-            # Another thread may have taken it.
-            with suppress(IndexError):
-                finish(self._answered.popleft())

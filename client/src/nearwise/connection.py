@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 
@@ -39,6 +39,11 @@ class Tls:
     key: str | PathLike[str] | None = None
     # The name that the server's certificate must have, where it is not the address's host.
     server_name: str | None = None
+
+
+class CallOptions(NamedTuple):
+    timeout: float | None
+    metadata: tuple[tuple[str, str], ...] | None
 
 
 class Connection:
@@ -91,10 +96,11 @@ class Connection:
             self._channel = api.insecure_channel(self.address, options)
         return NearwiseServiceStub(self._channel)
 
-    def _time_limit(self, timeout: float | None, default: bool = True) -> float | None:
+    def _call_options(self, timeout: float | None, endless: bool = False) -> CallOptions:
+        """The client's own timeout does not serve a call that is meant to be `endless`."""
         if timeout is None:
-            return self._timeout if default else None
-        return _seconds("timeout", timeout)
+            return CallOptions(None if endless else self._timeout, self._metadata)
+        return CallOptions(_seconds("timeout", timeout), self._metadata)
 
 
 def _seconds(field: str, value: object) -> float:

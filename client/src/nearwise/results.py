@@ -35,7 +35,7 @@ class Stats:
         )
 
 
-class Ranking:
+class Answer:
     """What every answer says about itself."""
 
     @property
@@ -57,7 +57,7 @@ class Ranking:
         return {each.keyword: each.suggestion for each in self._unknown() if each.suggestion}
 
 
-class SearchResult(Ranking):
+class SearchResult(Answer):
     """One answer of `search_many`. If it has an `error`, reading anything else raises that."""
 
     def __init__(self, error: NearwiseError | None = None) -> None:
@@ -97,7 +97,7 @@ class SearchResult(Ranking):
         return f"SearchResult({content})"
 
 
-class Update(Ranking):
+class Update(Answer):
     """The top k of a `watch`, and which ids differ from the update before."""
 
     def __init__(self, response: ranking_pb2.WatchResponse) -> None:

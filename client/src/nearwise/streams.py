@@ -2,22 +2,51 @@
 
 import queue
 import threading
+import time
+from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import grpc
 
-from nearwise._cursors import Cursor, Item, SearchCursor, WatchCursor
+from nearwise._cursor import Cursor, Item
 from nearwise._many_cursor import ManyCursor
+from nearwise._search_cursor import SearchCursor
+from nearwise._watch_cursor import WatchCursor
+from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import SearchResult, Stats, Update
 from nearwise.v1 import ranking_pb2
 
-if TYPE_CHECKING:
-    from nearwise.client import Client
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
 
-def finish(call: Any) -> None:
+class BlockingConnection(Connection):
+    """What the streams need of a `Client`."""
+
+    def _open(self) -> None:
+        # Otherwise gRPC starts a thread for each search, and hands every message across.
+        self._options["SingleThreadedUnaryStream"] = 1
+        self._stub = self._connect(grpc)
+        # A call's status follows its last message. It is read while the next call waits anyway.
+        self._answered: deque[Any] = deque()
+
+    def _pause(self, seconds: float) -> None:
+        """Before version 1.80, gRPC makes headway in reconnecting only while a call is waiting."""
+        end = time.monotonic() + seconds
+        # ValueError is a channel that has been closed meanwhile.
+        with suppress(grpc.RpcError, ValueError):
+            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=seconds, wait_for_ready=True)
+        time.sleep(max(end - time.monotonic(), 0))
+
+    def _finish_calls(self) -> None:
+        while self._answered:
+            # Another thread may have taken it.
+            with suppress(IndexError):
+                _finish(self._answered.popleft())
+
+
+def _finish(call: Any) -> None:
     """Read the status of a call whose last message is in."""
     with suppress(grpc.RpcError):
         next(call, None)
@@ -34,7 +63,7 @@ def _abandon(call: Any) -> None:
 
 
 class _Stream(Cursor[Item]):
-    _client: "Client"
+    _client: BlockingConnection
 
     def _begin(self) -> Self:
         """Wait for the server's first answer, so that a refusal is raised by the call itself."""

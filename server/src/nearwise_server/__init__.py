@@ -1,1 +1,1 @@
-"""The Nearwise server. Imports run one way: cli, rpc, search, index, text."""
+"""The Nearwise server. pyproject.toml lists the order in which its packages import."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nearwise import Client, Hit, SearchStream, Update
-from nearwise.results import Ranking
+from nearwise.results import Answer
 from nearwise_server import demo as demo_data
 from nearwise_server.cli import connecting, files, search_flags
 from nearwise_server.cli.console import say
@@ -97,7 +97,7 @@ def _load_demo() -> dict[str, "Rows"]:
 
     hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
     places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
-    say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
+    say(f"Answer {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
     return {"hotels": hotels, "places": places}
 
 
@@ -146,7 +146,7 @@ def _print_ranking(client: Client, arguments: argparse.Namespace) -> SearchStrea
     return stream
 
 
-def _report_unknown(ranking: Ranking) -> None:
+def _report_unknown(ranking: Answer) -> None:
     for keyword in ranking.unknown_keywords:
         suggestion = ranking.suggestions.get(keyword)
         say(

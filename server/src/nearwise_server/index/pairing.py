@@ -5,7 +5,7 @@ from nearwise_server.index.inverted_file import FeaturePart
 from nearwise_server.kernel.structs import Struct
 
 
-class Source(Struct):
+class PairedPart(Struct):
     number: int
     part: FeaturePart
     gaps: Gaps
@@ -14,5 +14,5 @@ class Source(Struct):
 class Pairing(Struct):
     # Live ones only.
     feature_count: int
-    source_count: int
-    sources: list[Source]
+    part_count: int
+    parts: list[PairedPart]

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearwise_server.index.attributes import NO_RARE_VALUES, DenseColumn, view_column
 from nearwise_server.index.inverted_file import (
     IN_TEXT,
     FeaturePart,
@@ -26,7 +27,7 @@ from nearwise_server.kernel.strings import (
     view_strings,
 )
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32
-from nearwise_server.model.rows import Box, Kind, Rows
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Box, Kind, Rows
 from nearwise_server.spatial.ordering import hilbert_order, rtree_order
 
 
@@ -58,6 +59,9 @@ class Segment:
         self.attribute_types = rows.attribute_types
         self.ids = view_strings(self.array("id"))
         self.names = view_strings(self.array("name"))
+        # The attributes that are not among `dense_columns`, and their values.
+        self.rare_attributes: list[str] = []
+        self.rare_values = NO_RARE_VALUES
         self._columns: dict[str, Column] = {}
         if id_table:
             self.id_table = id_table
@@ -95,6 +99,12 @@ class Segment:
     def array(self, column: str) -> pa.Array:
         chunked = self.rows.table[column]
         return chunked.chunk(0) if len(chunked) else pa.array([], chunked.type)
+
+    @cached_property
+    def dense_columns(self) -> dict[str, DenseColumn]:
+        return {
+            name: view_column(self.array(ATTRIBUTE_PREFIX + name)) for name in self.attribute_types
+        }
 
     def column(self, attribute: str) -> Column:
         if attribute not in self._columns:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
 from nearwise_server.index.object_tree import ObjectSet
-from nearwise_server.index.pairing import Pairing, Source
+from nearwise_server.index.pairing import PairedPart, Pairing
 from nearwise_server.index.segment import Part, Segment
 from nearwise_server.kernel.strings import to_strings
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
@@ -72,14 +72,14 @@ class Snapshot:
     def pairing(self, features: Collection, objects: Collection) -> Pairing:
         key = features.name, objects.name
         if key not in self._pairings:
-            sources = [
-                Source(
+            parts = [
+                PairedPart(
                     number=number, part=part.features, gaps=self.gaps[part.segment, objects.name]
                 )
                 for number, part in enumerate(features.parts)
             ]
             self._pairings[key] = Pairing(
-                feature_count=features.size, source_count=len(sources), sources=sources
+                feature_count=features.size, part_count=len(parts), parts=parts
             )
         return self._pairings[key]
 

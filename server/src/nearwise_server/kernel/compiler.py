@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
@@ -48,13 +48,26 @@ def _cache_folder() -> str:
     return copy
 
 
-numba.config.CACHE_DIR = _cache_folder()
+_FOLDER = _cache_folder()
 
 # Never fastmath: bounds and scores must round alike.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _Locator(InTreeCacheLocator):  # type: ignore[misc]
+    """numba's own setting for the folder would move the cache of every other library too."""
+
+    def get_cache_path(self) -> str:
+        return _FOLDER
+
+
+class _CacheFiles(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheFiles
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import all that its compiler needs, which takes most of a second.
         rtsys.initialize(context)

@@ -10,7 +10,6 @@ from pathlib import Path
 import grpc
 
 from nearwise_server.model.errors import Reason, UserError, invalid
-from nearwise_server.serving.addresses import Address
 from nearwise_server.settings import Settings, flag
 
 _TOKEN_ENTRY = re.compile(r"(read|write):([!-~]+)")
@@ -29,21 +28,6 @@ class Access:
             entries += _parse_tokens(settings.tokens.split(","), "NEARWISE_TOKENS")
         self._tokens = [(_digest(token), scope == "write") for scope, token in entries]
         self.needs_token = bool(entries)
-        self._settings = settings
-
-    def check_exposure(self, address: Address) -> None:
-        if address.is_loopback or self._settings.allow_unprotected_network:
-            return
-        missing = []
-        if self.credentials is None:
-            missing.append("TLS (--tls-cert and --tls-key)")
-        if not (self.needs_token or self._settings.tls_client_ca):
-            missing.append("authentication (--token-file or --tls-client-ca)")
-        if missing:
-            raise UserError(
-                f"refusing to listen on {address}, beyond loopback, without"
-                f" {' and '.join(missing)}; pass --allow-unprotected-network if that is meant"
-            )
 
     def check_token(self, metadata: Iterable[tuple[str, str | bytes]], writes: bool) -> None:
         scheme, _, token = str(dict(metadata).get("authorization", "")).partition(" ")

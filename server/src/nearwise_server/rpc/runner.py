@@ -8,11 +8,11 @@ from typing import NamedTuple
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.scheduling.background import Background
-from nearwise_server.rpc.scheduling.lanes import Lane, Turns
-from nearwise_server.rpc.search_recorder import Report
+from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
+from nearwise_server.rpc.search_recorder import SearchRecorder
 from nearwise_server.rpc.wire.limits import MIB, SMALL_ANSWER_BYTES
 from nearwise_server.rpc.wire.refusals import overloaded
-from nearwise_server.rpc.wire.responses import Ranking, suggestions
+from nearwise_server.rpc.wire.responses import Responses, suggestions
 from nearwise_server.settings import Settings
 
 # Gets each message but the last, and b"" after a slice that found nothing.
@@ -29,81 +29,88 @@ class _Open(NamedTuple):
 
 
 class Runner:
-    def __init__(self, settings: Settings, revisions: Revisions, turns: Turns, reads: Background):
+    def __init__(self, settings: Settings, revisions: Revisions, lanes: Lanes, reads: Background):
         self._settings = settings
         self._revisions = revisions
-        self._turns = turns
+        self._lanes = lanes
         self._reads = reads
         self._max_suggesting = min(_MAX_WAITING_SUGGESTIONS, settings.max_waiting)
         # Rankings that outlived their first slice, the one stalled for longest first.
-        self._open: dict[Ranking, _Open] = {}
+        self._open: dict[Responses, _Open] = {}
         self.memory = 0
 
-    async def suggest(self, ranking: Ranking) -> None:
+    async def suggest(self, responses: Responses) -> None:
         """Suggestions are a courtesy, and the first thing to go under load."""
-        if ranking.unknown_keywords and self._reads.waiting < self._max_suggesting:
-            job = partial(suggestions, ranking.snapshot, ranking.query, ranking.unknown_keywords)
-            ranking.add_suggestions(await self._reads.run(job))
+        if responses.unknown_keywords and self._reads.waiting < self._max_suggesting:
+            job = partial(
+                suggestions, responses.snapshot, responses.query, responses.unknown_keywords
+            )
+            responses.add_suggestions(await self._reads.run(job))
 
-    def step(self, ranking: Ranking, began: float, report: Report | None) -> bytes:
+    def step(self, responses: Responses, began: float, recorder: SearchRecorder | None) -> bytes:
         """Do one slice. For most searches the first is the only one."""
-        message = ranking.step()
-        if report:
-            report.stepped(ranking)
+        message = responses.step()
+        if recorder:
+            recorder.stepped(responses)
             if message:
-                self._revisions.served(ranking.snapshot)
-        if ranking.stats is not None:
-            ranking.close()
-        self._turns.worked_since(began)
+                self._revisions.served(responses.snapshot)
+        if responses.stats is not None:
+            responses.close()
+        self._lanes.worked_since(began)
         return message
 
     async def finish(
-        self, ranking: Ranking, message: bytes, send: Send, deadline: float, report: Report | None
+        self,
+        responses: Responses,
+        message: bytes,
+        send: Send,
+        deadline: float,
+        recorder: SearchRecorder | None,
     ) -> bytes:
-        """Go on from the first slice's message, and return the last. A watch has no report."""
-        lane = Lane.SHORT if report else Lane.WATCH
+        """Go on from the first slice's message, and return the last. A watch has no recorder."""
+        lane = Lane.SHORT if recorder else Lane.WATCH
         slices = sent = 0
         try:
-            while ranking.stats is None:
+            while responses.stats is None:
                 slices, sent = slices + 1, sent + len(message)
                 if lane is Lane.SHORT and (slices >= _SHORT_SLICES or sent > SMALL_ANSWER_BYTES):
                     lane = Lane.LONG
-                    self._turns.admit(lane)
-                self._hold(ranking, _Open(deadline, ranking.memory_bytes + len(message)))
+                    self._lanes.admit(lane)
+                self._hold(responses, _Open(deadline, responses.memory_bytes + len(message)))
                 await send(message)
-                await self._turns.take(lane, first=lane is Lane.SHORT)
-                message = self.step(ranking, monotonic(), report)
+                await self._lanes.take(lane, first=lane is Lane.SHORT)
+                message = self.step(responses, monotonic(), recorder)
             return message
         finally:
-            self._release(ranking, None)
+            self._release(responses, None)
 
     def expire(self) -> None:
         """gRPC cannot end a call whose reader has stalled, but its search can be let go."""
         now = monotonic()
-        for ranking in [ranking for ranking, held in self._open.items() if held.deadline < now]:
+        for responses in [each for each, held in self._open.items() if held.deadline < now]:
             message = (
                 "the search ran past the server's time limit"
                 f" ({self._settings.default_deadline:g} s, or {self._settings.max_deadline:g} s"
                 " with a deadline of its own); go on with its last resume_token"
             )
-            self._release(ranking, UserError(message, Reason.TIMED_OUT))
+            self._release(responses, UserError(message, Reason.TIMED_OUT))
 
-    def _hold(self, ranking: Ranking, held: _Open) -> None:
+    def _hold(self, responses: Responses, held: _Open) -> None:
         limit = self._settings.max_stream_memory
         if held.memory > limit * MIB:
             raise overloaded(f"this search needs more than {limit} MiB (--max-stream-memory)")
-        self._forget(ranking)
-        self._open[ranking] = held
+        self._forget(responses)
+        self._open[responses] = held
         self.memory += held.memory
         # Refusing newcomers in their place would let stalled readers starve everyone else.
         while self.memory > self._settings.max_search_memory * MIB:
             refusal = overloaded("searches fill their memory, and this one had waited longest")
             self._release(next(iter(self._open)), refusal)
 
-    def _forget(self, ranking: Ranking) -> None:
-        if held := self._open.pop(ranking, None):
+    def _forget(self, responses: Responses) -> None:
+        if held := self._open.pop(responses, None):
             self.memory -= held.memory
 
-    def _release(self, ranking: Ranking, refusal: UserError | None) -> None:
-        self._forget(ranking)
-        ranking.close(refusal)
+    def _release(self, responses: Responses, refusal: UserError | None) -> None:
+        self._forget(responses)
+        responses.close(refusal)

@@ -7,31 +7,31 @@ from google.protobuf.json_format import MessageToDict
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise_server.model.query import Stats
-from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry import metrics
 from nearwise_server.telemetry.logs import log
 
 
-class Report:
+class SearchRecorder:
     __slots__ = ("_hits", "_metrics", "_request", "_settings", "arrived")
 
     def __init__(
-        self, request: SearchRequest, arrived: float, recorder: metrics.Metrics, settings: Settings
+        self, request: SearchRequest, arrived: float, counters: metrics.Metrics, settings: Settings
     ):
         self._request = request
-        self._metrics = recorder
+        self._metrics = counters
         self._settings = settings
         self._hits = 0
         self.arrived = arrived
 
-    def stepped(self, ranking: Ranking) -> None:
+    def stepped(self, responses: Responses) -> None:
         record = self._metrics
-        if ranking.hits and not self._hits:
+        if responses.hits and not self._hits:
             record.observe(metrics.FIRST_HIT, monotonic() - self.arrived)
-        record.add(metrics.HITS_SENT, ranking.hits - self._hits)
-        self._hits = ranking.hits
-        if (stats := ranking.stats) is None:
+        record.add(metrics.HITS_SENT, responses.hits - self._hits)
+        self._hits = responses.hits
+        if (stats := responses.stats) is None:
             return
         record.add(metrics.QUERIES, 1, stats.plan - 1)
         record.observe(metrics.FEATURES_PRUNED, stats.features_pruned)
@@ -39,15 +39,15 @@ class Report:
         record.observe(metrics.NN_EXPANSIONS, stats.nn_expansions)
         record.observe(metrics.COMPUTE, stats.compute_seconds)
         if stats.compute_seconds >= self._settings.slow_query:
-            self._log_slow(ranking, stats)
+            self._log_slow(responses, stats)
 
-    def _log_slow(self, ranking: Ranking, stats: Stats) -> None:
+    def _log_slow(self, responses: Responses, stats: Stats) -> None:
         fields = stats._asdict() | {
             "plan": stats.plan.name.lower(),
-            "revision": ranking.revision,
-            "preferences": len(ranking.query.preferences),
-            "k": ranking.query.k,
-            "hits": ranking.hits,
+            "revision": responses.revision,
+            "preferences": len(responses.query.preferences),
+            "k": responses.query.k,
+            "hits": responses.hits,
         }
         # Keywords and regions say what somebody wants and where they are.
         if self._settings.log_queries:

@@ -11,12 +11,12 @@ from nearwise_server.rpc.answers import Answers
 from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
-from nearwise_server.rpc.scheduling.lanes import Lane, Turns
-from nearwise_server.rpc.search_recorder import Report
+from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
+from nearwise_server.rpc.search_recorder import SearchRecorder
 from nearwise_server.rpc.wire.limits import SMALL_ANSWER_BYTES
 from nearwise_server.rpc.wire.query_messages import query_of
 from nearwise_server.rpc.wire.refusals import overloaded
-from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Tokens
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry import metrics
@@ -31,15 +31,15 @@ class Searches:
         self,
         settings: Settings,
         revisions: Revisions,
-        turns: Turns,
+        lanes: Lanes,
         runner: Runner,
-        recorder: metrics.Metrics,
+        counters: metrics.Metrics,
     ):
         self._settings = settings
         self._revisions = revisions
-        self._turns = turns
+        self._lanes = lanes
         self._runner = runner
-        self._metrics = recorder
+        self._metrics = counters
         self.streams = 0
 
     async def search(self, call: Call) -> bytes:
@@ -48,14 +48,14 @@ class Searches:
         # that a refusal comes before its first hit.
         allowance = SMALL_ANSWER_BYTES
         if request.whole_ranking or request.k > _SMALL_K:
-            self._turns.admit(Lane.LONG)
+            self._lanes.admit(Lane.LONG)
             allowance = 0
-        if call.started < self._turns.rest_ends:
-            self._turns.admit(Lane.SHORT)
-            await self._turns.take(Lane.SHORT)
-        report = Report(request, call.started, self._metrics, self._settings)
-        ranking, message = await self._start(request, report)
-        if ranking.stats is not None:
+        if call.started < self._lanes.rest_ends:
+            self._lanes.admit(Lane.SHORT)
+            await self._lanes.take(Lane.SHORT)
+        recorder = SearchRecorder(request, call.started, self._metrics, self._settings)
+        responses, message = await self._start(request, recorder)
+        if responses.stats is not None:
             return message
         with ExitStack() as stack:
 
@@ -67,8 +67,8 @@ class Searches:
                 if message:
                     await call.send(message)
 
-            deadline = self._deadline(call, report)
-            return await self._runner.finish(ranking, message, send, deadline, report)
+            deadline = self._deadline(call, recorder)
+            return await self._runner.finish(responses, message, send, deadline, recorder)
 
     async def search_many(self, call: Call) -> None:
         with self._stream():
@@ -77,28 +77,30 @@ class Searches:
                 turn_ends = monotonic() + _TURN_SECONDS
                 for request in batch.searches:
                     if monotonic() > turn_ends or answers.full:
-                        self._turns.worked_since(monotonic() - _TURN_SECONDS)
+                        self._lanes.worked_since(monotonic() - _TURN_SECONDS)
                         await answers.flush()
-                        await self._turns.take(Lane.SHORT)
+                        await self._lanes.take(Lane.SHORT)
                         turn_ends = monotonic() + _TURN_SECONDS
                     await self._answer(request, answers, call)
                 await answers.flush()
 
     async def _answer(self, request: SearchRequest, answers: Answers, call: Call) -> None:
-        report = Report(request, monotonic(), self._metrics, self._settings)
+        recorder = SearchRecorder(request, monotonic(), self._metrics, self._settings)
         try:
-            ranking, message = await self._start(request, report)
-            if ranking.stats is None:
-                deadline = self._deadline(call, report)
+            responses, message = await self._start(request, recorder)
+            if responses.stats is None:
+                deadline = self._deadline(call, recorder)
                 message = await self._runner.finish(
-                    ranking, message, answers.send, deadline, report
+                    responses, message, answers.send, deadline, recorder
                 )
             answers.end(message)
         except UserError as error:
             self._metrics.refused(error.reason)
             answers.fail(error)
 
-    async def _start(self, request: SearchRequest, report: Report) -> tuple[Ranking, bytes]:
+    async def _start(
+        self, request: SearchRequest, recorder: SearchRecorder
+    ) -> tuple[Responses, bytes]:
         revisions, after = self._revisions, None
         snapshot = await revisions.at_least(request.min_revision)
         tokens = Tokens(request, revisions.identity)
@@ -108,18 +110,18 @@ class Searches:
                 after.revision, request.allow_newer_revision, request.min_revision
             )
         began = monotonic()
-        ranking = Ranking(snapshot, query_of(request, snapshot), tokens, after)
-        if ranking.unknown_keywords:
-            await self._runner.suggest(ranking)
+        responses = Responses(snapshot, query_of(request, snapshot), tokens, after)
+        if responses.unknown_keywords:
+            await self._runner.suggest(responses)
             began = monotonic()
-        return ranking, self._runner.step(ranking, began, report)
+        return responses, self._runner.step(responses, began, recorder)
 
-    def _deadline(self, call: Call, report: Report) -> float:
+    def _deadline(self, call: Call, recorder: SearchRecorder) -> float:
         """gRPC enforces the caller's own deadline."""
         seconds = self._settings.max_deadline
         if not call.has_deadline:
             seconds = min(seconds, self._settings.default_deadline)
-        return report.arrived + seconds
+        return recorder.arrived + seconds
 
     @contextmanager
     def _stream(self) -> Iterator[None]:

@@ -18,15 +18,15 @@ from nearwise_server.rpc.data import Data
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.scheduling.background import Background
-from nearwise_server.rpc.scheduling.lanes import Turns
+from nearwise_server.rpc.scheduling.lanes import Lanes
 from nearwise_server.rpc.searches import Searches
 from nearwise_server.rpc.shared_memory import Shared
 from nearwise_server.rpc.topic import Topic
 from nearwise_server.rpc.watches import Watches
-from nearwise_server.serving.monitoring import WorkerState
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.logs import log, log_bug
 from nearwise_server.telemetry.metrics import MERGE, STORE_FAILURES, Metrics
+from nearwise_server.telemetry.monitor import WorkerState
 
 _EXPIRY_SECONDS = 0.25
 
@@ -40,13 +40,13 @@ class Service:
         self._reads = reads = Background("reads", settings.max_waiting)
         self._writes = Background("writes", settings.max_waiting)
         self.revisions = revisions = Revisions(settings, reads, shared.acknowledged, shared.worker)
-        turns = Turns(settings.max_waiting)
-        self._runner = runner = Runner(settings, revisions, turns, reads)
-        self._searches = Searches(settings, revisions, turns, runner, metrics)
+        lanes = Lanes(settings.max_waiting)
+        self._runner = runner = Runner(settings, revisions, lanes, reads)
+        self._searches = Searches(settings, revisions, lanes, runner, metrics)
         new_topic = partial(
             Topic,
             revisions=revisions,
-            turns=turns,
+            lanes=lanes,
             runner=runner,
             time_limit=settings.default_deadline,
         )

@@ -15,10 +15,10 @@ from nearwise_server.model.query import Query
 from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
-from nearwise_server.rpc.scheduling.lanes import Lane, Turns
+from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
 from nearwise_server.rpc.wire import limits
 from nearwise_server.rpc.wire.query_messages import query_of
-from nearwise_server.rpc.wire.responses import Ranking
+from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Tokens
 
 # Past this many written objects, searching again is quicker than checking them.
@@ -42,14 +42,14 @@ class Topic:
         self,
         request: SearchRequest,
         revisions: Revisions,
-        turns: Turns,
+        lanes: Lanes,
         runner: Runner,
         time_limit: float,
     ):
         self._request = request
         self._tokens = Tokens(request, revisions.identity)
         self._revisions = revisions
-        self._turns = turns
+        self._lanes = lanes
         self._runner = runner
         self._time_limit = time_limit
         self._query = Query(())
@@ -95,7 +95,7 @@ class Topic:
         try:
             while await self._stale.wait():
                 if self._written != set():
-                    await self._turns.take(Lane.WATCH)
+                    await self._lanes.take(Lane.WATCH)
                 self._stale.clear()
                 await self._catch_up(self._revisions.newest)
         except Exception as error:
@@ -146,12 +146,14 @@ class Topic:
             check_size("the watched ranking", len(result), limits.MAX_WATCH_BYTES, "bytes")
 
         began = monotonic()
-        ranking = Ranking(snapshot, query, self._tokens)
+        responses = Responses(snapshot, query, self._tokens)
         if suggest:
-            await self._runner.suggest(ranking)
+            await self._runner.suggest(responses)
             began = monotonic()
-        first = self._runner.step(ranking, began, None)
-        await keep(await self._runner.finish(ranking, first, keep, began + self._time_limit, None))
+        first = self._runner.step(responses, began, None)
+        await keep(
+            await self._runner.finish(responses, first, keep, began + self._time_limit, None)
+        )
         return SearchResponse.FromString(bytes(result))
 
     def _wake(self) -> None:

@@ -7,6 +7,8 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.rpc.access import Access
+from nearwise_server.settings import Settings
 
 
 class Address(NamedTuple):
@@ -36,6 +38,22 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def check_exposure(address: Address, settings: Settings) -> None:
+    access = Access(settings)
+    if address.is_loopback or settings.allow_unprotected_network:
+        return
+    missing = []
+    if access.credentials is None:
+        missing.append("TLS (--tls-cert and --tls-key)")
+    if not (access.needs_token or settings.tls_client_ca):
+        missing.append("authentication (--token-file or --tls-client-ca)")
+    if missing:
+        raise UserError(
+            f"refusing to listen on {address}, beyond loopback, without"
+            f" {' and '.join(missing)}; pass --allow-unprotected-network if that is meant"
+        )
 
 
 def reserve(address: Address) -> socket.socket:

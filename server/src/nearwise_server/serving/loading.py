@@ -8,17 +8,18 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.rows import Rows
 from nearwise_server.precompile import warm_up
 
+Load = Callable[[], Mapping[str, Rows]]
+Progress = Callable[[str], None]
+
 _HASH_BATCH_ROWS = 1 << 16
 
 
-def load_kernels(progress: Callable[[str], None]) -> None:
+def load_kernels(progress: Progress) -> None:
     progress("loading the search kernels (the first run compiles them, which takes a minute)")
     warm_up()
 
 
-def index_files(
-    load: Callable[[], Mapping[str, Rows]], progress: Callable[[str], None]
-) -> Snapshot:
+def index_files(load: Load, progress: Progress) -> Snapshot:
     # Files first, so that a mistake in one does not wait for the compiler.
     collections = load()
     load_kernels(progress)

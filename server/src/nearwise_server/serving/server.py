@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,20 +12,17 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
-from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.shared_memory import Shared, share_between
-from nearwise_server.serving.addresses import Address, reserve
-from nearwise_server.serving.monitoring import Monitor, monitoring_port
+from nearwise_server.serving.addresses import Address, check_exposure, reserve
+from nearwise_server.serving.monitoring import monitoring_port
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.logs import log, set_up_logs
+from nearwise_server.telemetry.monitor import Monitor
 
 if TYPE_CHECKING:
-    from nearwise_server.model.rows import Rows
+    from nearwise_server.serving.loading import Load, Progress
     from nearwise_server.serving.worker import Worker
     from nearwise_server.store.live import LiveData
-
-Load = Callable[[], Mapping[str, "Rows"]]
-Progress = Callable[[str], None]
 
 
 def serve(settings: Settings, load: Load | None = None, progress: Progress | None = None) -> None:
@@ -35,7 +32,7 @@ def serve(settings: Settings, load: Load | None = None, progress: Progress | Non
     """
     address = Address.parse(settings.listen, "--listen")
     metrics = None if settings.metrics == "off" else Address.parse(settings.metrics, "--metrics")
-    Access(settings).check_exposure(address)
+    check_exposure(address, settings)
     set_up_logs(settings.log_format)
     progress = progress or _log_progress
     run: Callable[[Callable[[], None]], None]

@@ -18,14 +18,14 @@ from typing import TYPE_CHECKING
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.shared_memory import Shared, share_between
 from nearwise_server.serving.addresses import Address
-from nearwise_server.serving.monitoring import Monitor, WorkerState
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.logs import log, set_up_logs
 from nearwise_server.telemetry.metrics import WORKER_RESTARTS, Metrics, new_cells
+from nearwise_server.telemetry.monitor import Monitor, WorkerState
 
 if TYPE_CHECKING:
     from nearwise_server.index.snapshot import Snapshot
-    from nearwise_server.serving.server import Load, Progress
+    from nearwise_server.serving.loading import Load, Progress
 
 # gRPC does not survive a fork.
 _SPAWN = multiprocessing.get_context("spawn")

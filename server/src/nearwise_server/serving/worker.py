@@ -25,9 +25,9 @@ from nearwise_server.rpc.shared_memory import Shared
 from nearwise_server.rpc.wire import limits
 from nearwise_server.serving.addresses import Address
 from nearwise_server.serving.loading import load_kernels
-from nearwise_server.serving.monitoring import WorkerState
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.metrics import SERVICE
+from nearwise_server.telemetry.monitor import WorkerState
 
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MAX_MESSAGE_BYTES,

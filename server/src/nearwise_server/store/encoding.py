@@ -25,7 +25,7 @@ class Operation(StrEnum):
     DELETE = auto()
 
 
-class Part(NamedTuple):
+class LogPart(NamedTuple):
     """The log's columns, after the revision."""
 
     part: int
@@ -45,7 +45,7 @@ class Part(NamedTuple):
         return digest.hexdigest()
 
 
-def encode(change: Change) -> list[Part]:
+def encode(change: Change) -> list[LogPart]:
     kind, planar = "", False
     match change:
         case Replace(rows=rows) | Upsert(rows=rows):
@@ -58,13 +58,13 @@ def encode(change: Change) -> list[Part]:
     pieces = list(_split(table))
     header = (len(pieces), change.collection, operation.value, kind, int(planar))
     parts = (
-        Part(number, *header, len(piece), "", _serialize(piece))
+        LogPart(number, *header, len(piece), "", _serialize(piece))
         for number, piece in enumerate(pieces)
     )
     return [part._replace(checksum=part.expected_checksum()) for part in parts]
 
 
-def decode(parts: Sequence[Part]) -> Change:
+def decode(parts: Sequence[LogPart]) -> Change:
     first = parts[0]
     if first.operation == Operation.DROP:
         return Drop(first.collection)

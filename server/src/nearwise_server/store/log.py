@@ -16,7 +16,7 @@ from nearwise_server.model.changes import Change
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.coalesce import coalesce
 from nearwise_server.store.database import Connection, Database
-from nearwise_server.store.encoding import Operation, Part, decode
+from nearwise_server.store.encoding import LogPart, Operation, decode
 
 FORMAT = 1
 # Replaying an entry costs about as much as replaying this many more rows.
@@ -40,8 +40,8 @@ _TABLES = (
         PRIMARY KEY (revision, part)
     )""",
 )
-_COLUMNS = ", ".join(("revision", *Part._fields))
-_INSERT = f"INSERT INTO nearwise_log ({_COLUMNS}) VALUES (?{', ?' * len(Part._fields)})"
+_COLUMNS = ", ".join(("revision", *LogPart._fields))
+_INSERT = f"INSERT INTO nearwise_log ({_COLUMNS}) VALUES (?{', ?' * len(LogPart._fields)})"
 
 
 class Position(NamedTuple):
@@ -146,13 +146,13 @@ class Log:
             )"""
         return list(self._execute(query, (revision,)))
 
-    def append(self, parts: Sequence[Part], head: Position) -> Position:
+    def append(self, parts: Sequence[LogPart], head: Position) -> Position:
         position = Position(head.revision + 1, secrets.token_hex(8))
         self._execute("INSERT INTO nearwise_revisions VALUES (?, ?)", position)
         self._put(parts, position.revision)
         return position
 
-    def overwrite(self, parts: Sequence[Part], revision: int) -> None:
+    def overwrite(self, parts: Sequence[LogPart], revision: int) -> None:
         """Put a folded collection in place of its entries, unless they have been superseded."""
         if self._value("SELECT 1 FROM nearwise_log WHERE revision = ? LIMIT 1", revision):
             self._put(parts, revision)
@@ -160,7 +160,7 @@ class Log:
             "DELETE FROM nearwise_revisions WHERE revision < ?", (revision - _STAMPS_KEPT,)
         )
 
-    def _put(self, parts: Sequence[Part], revision: int) -> None:
+    def _put(self, parts: Sequence[LogPart], revision: int) -> None:
         if parts[0].operation in (Operation.REPLACE, Operation.DROP):
             self._execute(
                 "DELETE FROM nearwise_log WHERE collection = ? AND revision <= ?",
@@ -169,10 +169,10 @@ class Log:
         for part in parts:
             self._execute(_INSERT, (revision, *part))
 
-    def _entries(self, condition: str, *values: object) -> Iterator[tuple[int, list[Part]]]:
+    def _entries(self, condition: str, *values: object) -> Iterator[tuple[int, list[LogPart]]]:
         query = f"SELECT {_COLUMNS} FROM nearwise_log WHERE {condition} ORDER BY revision, part"
         for revision, rows in groupby(self._execute(query, values), itemgetter(0)):
-            parts = [Part(*row[1:]) for row in rows]
+            parts = [LogPart(*row[1:]) for row in rows]
             if not all(
                 isinstance(part.payload, bytes)
                 and part.checksum == part.expected_checksum()
@@ -190,5 +190,5 @@ class Log:
         return self._database.refusal(Reason.STORE_UNREADABLE, cause)
 
 
-def weight(parts: Sequence[Part]) -> int:
+def weight(parts: Sequence[LogPart]) -> int:
     return ENTRY_WEIGHT + sum(part.row_count for part in parts)

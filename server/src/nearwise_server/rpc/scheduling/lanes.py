@@ -25,7 +25,7 @@ class Lane(IntEnum):
     WATCH = 2
 
 
-class Turns:
+class Lanes:
     def __init__(self, max_waiting: int):
         self._max_waiting = max_waiting
         self._lanes: list[deque[tuple[asyncio.Future[None], float]]] = [deque() for _ in Lane]

@@ -171,8 +171,8 @@ def _put_hits(
 @inline
 def _put_match(out: _Output, state: State, wish: Wish, slot: int, number: int) -> None:
     scratch, planar = state.scratch, state.objects.planar
-    source, feature = feature_of(scratch, wish, slot)
-    index, place = source.part.index, object_bounds(state.objects, number)
+    paired, feature = feature_of(scratch, wish, slot)
+    index, place = paired.part.index, object_bounds(state.objects, number)
     shape, point = shape_of(index.outlines, feature), point_at(index.positions, feature)
     if shape >= 0:
         point = nearest_point(index.outlines, shape, place[:3])
@@ -182,8 +182,8 @@ def _put_match(out: _Output, state: State, wish: Wish, slot: int, number: int) -
     _put_double(out, _MATCH_SCORE, np.exp2(wish_log_s(wish, scratch.ceilings[slot], distance)))
     _put_double(out, _MATCH_RELEVANCE, scratch.relevances[slot])
     _put_double(out, _MATCH_DISTANCE, distance)
-    _put_string(out, _MATCH_NAME, source.part.names, feature)
-    _put_string(out, _MATCH_ID, source.part.ids, feature)
+    _put_string(out, _MATCH_NAME, paired.part.names, feature)
+    _put_string(out, _MATCH_ID, paired.part.ids, feature)
 
 
 @inline

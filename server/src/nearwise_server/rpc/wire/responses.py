@@ -15,7 +15,7 @@ from nearwise_server.search.search import Search
 _MAX_SUGGESTIONS = 3
 
 
-class Ranking:
+class Responses:
     """Nothing outside holds its snapshot, so `close` frees everything, even in a stalled call."""
 
     def __init__(

@@ -3,7 +3,7 @@
 import math
 
 from nearwise_server.index.inverted_file import frequencies
-from nearwise_server.index.pairing import Source
+from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.compiler import inline, kernel
 from nearwise_server.kernel.strings import find_bytes
 from nearwise_server.kernel.structs import Ints, local_ints
@@ -18,9 +18,9 @@ _NAME_ONLY_WEIGHT = 0.5
 
 
 @inline
-def word_of(wish: Wish, source: Source, keyword: int) -> int:
+def word_of(wish: Wish, paired: PairedPart, keyword: int) -> int:
     """A keyword's number in one segment's vocabulary, or -1."""
-    return int(wish.words[keyword * wish.pairing.source_count + source.number])
+    return int(wish.words[keyword * wish.pairing.part_count + paired.number])
 
 
 @inline
@@ -32,15 +32,15 @@ def tier_count(wish: Wish) -> int:
 def weigh_keywords(wish: Wish, spellings: bytes) -> int:
     """Each of `spellings` ends in a SEPARATOR. Returns a bit for each that no feature has."""
     pairing, counts, found = wish.pairing, local_ints(), wish.words
-    sources, unknown, asked, known, start = pairing.source_count, 0, 0, 0, 0
+    parts, unknown, asked, known, start = pairing.part_count, 0, 0, 0, 0
     for end in range(len(spellings)):
         if spellings[end] != SEPARATOR:
             continue
         count, in_text = 0, 0
-        for which in range(sources):
-            part = pairing.sources[which].part
+        for which in range(parts):
+            part = pairing.parts[which].part
             word = find_bytes(part.index.word_table, part.index.vocabulary, spellings, start, end)
-            found[known * sources + which] = word
+            found[known * parts + which] = word
             if word >= 0:
                 here, here_in_text = frequencies(part, word)
                 count, in_text = count + here, in_text + here_in_text
@@ -65,12 +65,12 @@ def weigh_keywords(wish: Wish, spellings: bytes) -> int:
 
 @inline
 def _sort_last_by_count(wish: Wish, counts: Ints, at: int) -> None:
-    words, weights, sources = wish.words, wish.name_weights, wish.pairing.source_count
+    words, weights, parts = wish.words, wish.name_weights, wish.pairing.part_count
     while at and counts[at - 1] > counts[at]:
         counts[at - 1], counts[at] = counts[at], counts[at - 1]
         weights[at - 1], weights[at] = weights[at], weights[at - 1]
-        for word in range(at * sources, (at + 1) * sources):
-            words[word - sources], words[word] = words[word], words[word - sources]
+        for word in range(at * parts, (at + 1) * parts):
+            words[word - parts], words[word] = words[word], words[word - parts]
         at -= 1
 
 

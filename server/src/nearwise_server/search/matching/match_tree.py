@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from nearwise_server.index.inverted_file import WEIGHT_STEPS
-from nearwise_server.index.pairing import Source
+from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
@@ -28,7 +28,7 @@ from nearwise_server.spatial.geometry import larger
 
 # What `blocks` holds for each block. LEVEL is that of its slots; FIRST is their first posting at
 # level 0, and otherwise their first cell. A root has a block to itself, and no cell.
-SOURCE, TIER, LEVEL, INDEX, COUNT, FIRST, PARENT = range(7)
+PART, TIER, LEVEL, INDEX, COUNT, FIRST, PARENT = range(7)
 BLOCK_SIZE = 8
 # A slot's link is the block of its children, or one of these.
 CLOSED, EXPANDED = -1, -2
@@ -43,10 +43,10 @@ def about(scratch: Scratch, slot: int, field: int) -> int:
 
 
 @inline
-def feature_of(scratch: Scratch, wish: Wish, slot: int) -> tuple[Source, int]:
-    source = wish.pairing.sources[about(scratch, slot, SOURCE)]
+def feature_of(scratch: Scratch, wish: Wish, slot: int) -> tuple[PairedPart, int]:
+    paired = wish.pairing.parts[about(scratch, slot, PART)]
     posting = about(scratch, slot, FIRST) + (slot & (FANOUT - 1))
-    return source, as_int(source.part.index.postings.features[posting])
+    return paired, as_int(paired.part.index.postings.features[posting])
 
 
 @inline
@@ -58,16 +58,16 @@ def count_expansion(state: State, wish: Wish, slot: int) -> None:
 
 @helper
 def plant_roots(state: State, wish: Wish) -> None:
-    """Give each tier of each source a slot. The caller has made room."""
+    """Give each tier of each paired a slot. The caller has made room."""
     wish.first_root = FANOUT * state.block_count
     state.known_matches += 0 if wish.is_rule else wish.commonest
-    for which in range(wish.pairing.source_count):
-        source = wish.pairing.sources[which]
+    for which in range(wish.pairing.part_count):
+        paired = wish.pairing.parts[which]
         for tier in range(tier_count(wish)):
-            if word_of(wish, source, tier) >= 0:
-                level = height(_word_size(wish, source, tier))
+            if word_of(wish, paired, tier) >= 0:
+                level = height(_word_size(wish, paired, tier))
                 slot = _new_block(state, (which, tier, level, 0, 1, 0, NO_PARENT))
-                bound = tier_bound(wish, source, tier, WEIGHT_STEPS, WEIGHT_STEPS)
+                bound = tier_bound(wish, paired, tier, WEIGHT_STEPS, WEIGHT_STEPS)
                 state.scratch.ceilings[slot] = _log(bound)
                 wish.root_count += 1
 
@@ -85,27 +85,27 @@ def _open(state: State, wish: Wish, slot: int) -> int:
     if state.block_count == scratch.block_capacity or state.work > 2 * state.work_limit:
         state.stalled = True
         return -1
-    which, tier = about(scratch, slot, SOURCE), about(scratch, slot, TIER)
+    which, tier = about(scratch, slot, PART), about(scratch, slot, TIER)
     level, node = about(scratch, slot, LEVEL), about(scratch, slot, INDEX) + (slot & (FANOUT - 1))
-    source = wish.pairing.sources[which]
+    paired = wish.pairing.parts[which]
     index, forest, word = (
-        source.part.index,
-        source.part.index.postings.forest,
-        word_of(wish, source, tier),
+        paired.part.index,
+        paired.part.index.postings.forest,
+        word_of(wish, paired, tier),
     )
-    size, thetas = _word_size(wish, source, tier), local_floats()
+    size, thetas = _word_size(wish, paired, tier), local_floats()
     count, posting = child_count(size, level, node), forest.starts[word] + (node << (SHIFT * level))
 
     scans = tier < wish.word_count - 1 and level == min(2, height(size))
     if scans:
         run = min(FANOUT**2, forest.starts[word + 1] - posting)
-        alone = scan_bounds(wish, source, tier, posting, run, thetas)
+        alone = scan_bounds(wish, paired, tier, posting, run, thetas)
         state.known_matches += 0 if wish.is_rule else alone
         state.postings_read += run
         state.work += run * (wish.word_count - tier)
     if level == 1:
         first = posting
-        exact_relevances(wish, source, tier, posting, count, thetas)
+        exact_relevances(wish, paired, tier, posting, count, thetas)
         state.postings_read += count
         state.work += 8 * count * wish.word_count
     else:
@@ -114,7 +114,7 @@ def _open(state: State, wish: Wish, slot: int) -> int:
             thetas[lane] = np.inf
             if wish.relevance == Relevance.COSINE:
                 weight, peak = index.top_weights[first + lane], index.top_peak_weights[first + lane]
-                thetas[lane] = tier_bound(wish, source, tier, as_int(weight), as_int(peak))
+                thetas[lane] = tier_bound(wish, paired, tier, as_int(weight), as_int(peak))
         state.work += 4 * count
 
     children = _new_block(state, (which, tier, level - 1, FANOUT * node, count, first, slot))
@@ -147,7 +147,7 @@ def _new_block(state: State, facts: tuple[int, int, int, int, int, int, int]) ->
     scratch, block = state.scratch, state.block_count
     state.block_count += 1
     at, blocks = BLOCK_SIZE * block, scratch.blocks
-    blocks[at + SOURCE], blocks[at + TIER], blocks[at + LEVEL], blocks[at + INDEX] = facts[:4]
+    blocks[at + PART], blocks[at + TIER], blocks[at + LEVEL], blocks[at + INDEX] = facts[:4]
     blocks[at + COUNT], blocks[at + FIRST], blocks[at + PARENT] = facts[4:]
     for slot in range(FANOUT * block, FANOUT * (block + 1)):
         scratch.links[slot] = CLOSED
@@ -155,8 +155,8 @@ def _new_block(state: State, facts: tuple[int, int, int, int, int, int, int]) ->
 
 
 @inline
-def _word_size(wish: Wish, source: Source, tier: int) -> int:
-    starts, word = source.part.index.postings.forest.starts, word_of(wish, source, tier)
+def _word_size(wish: Wish, paired: PairedPart, tier: int) -> int:
+    starts, word = paired.part.index.postings.forest.starts, word_of(wish, paired, tier)
     return int(starts[word + 1] - starts[word])
 
 

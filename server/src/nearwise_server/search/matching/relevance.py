@@ -19,7 +19,7 @@ from nearwise_server.index.inverted_file import (
     seek,
     term_weight,
 )
-from nearwise_server.index.pairing import Source
+from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
@@ -52,12 +52,12 @@ def _theta(wish: Wish, total: float) -> float:
 
 
 @helper
-def tier_bound(wish: Wish, source: Source, tier: int, weight: int, peak_weight: int) -> float:
+def tier_bound(wish: Wish, paired: PairedPart, tier: int, weight: int, peak_weight: int) -> float:
     """The highest θ of a tier's features, given their top weights in steps."""
     cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
     total, squares = 0.0, 0.0
     for keyword in range(tier, wish.word_count):
-        if word_of(wish, source, keyword) >= 0:
+        if word_of(wish, paired, keyword) >= 0:
             strength = _strength(cosine, weight if keyword == tier else peak_weight)
             total = _add(takes_best, total, wish.rarities[keyword] * strength)
             squares += wish.rarities[keyword] ** 2
@@ -75,7 +75,7 @@ def _strength(cosine: bool, steps: int) -> float:
 @helper
 def scan_bounds(
     wish: Wish,
-    source: Source,
+    paired: PairedPart,
     tier: int,
     start: int,
     count: int,
@@ -85,7 +85,7 @@ def scan_bounds(
 
     Returns how many live features of the run have none of them.
     """
-    postings, others, found = source.part.index.postings, local_ints(), local_ints()
+    postings, others, found = paired.part.index.postings, local_ints(), local_ints()
     totals, peaks = local_floats(), local_floats()
     # Fields are read once, outside the loops, which can then be vectorised.
     cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
@@ -94,8 +94,8 @@ def scan_bounds(
         totals[at] = rarity * _strength(cosine, weights[start + at])
         peaks[at], others[at] = _strength(cosine, peak_weights[start + at]), 0
     for keyword in range(tier + 1, wish.word_count):
-        if word_of(wish, source, keyword) >= 0:
-            _find_word(postings, word_of(wish, source, keyword), start, count, found)
+        if word_of(wish, paired, keyword) >= 0:
+            _find_word(postings, word_of(wish, paired, keyword), start, count, found)
             rarity = wish.rarities[keyword]
             for at in range(count):
                 totals[at] = _add(takes_best, totals[at], rarity * peaks[at] if found[at] else 0.0)
@@ -111,9 +111,9 @@ def scan_bounds(
     alone = 0
     for at in range(count):
         alone += others[at] == 0
-    if source.part.has_deleted:
+    if paired.part.has_deleted:
         for at in range(count):
-            alone -= others[at] == 0 and has_bit(source.part.deleted, postings.features[start + at])
+            alone -= others[at] == 0 and has_bit(paired.part.deleted, postings.features[start + at])
     return alone
 
 
@@ -140,16 +140,16 @@ def _find_word(postings: Postings, word: int, start: int, count: int, found: Int
 
 @helper
 def exact_relevances(
-    wish: Wish, source: Source, tier: int, start: int, count: int, thetas: Floats
+    wish: Wish, paired: PairedPart, tier: int, start: int, count: int, thetas: Floats
 ) -> None:
     """θ for a run of a tier's postings, or NO_MATCH for those that this tier does not offer."""
-    index, postings = source.part.index, source.part.index.postings
+    index, postings = paired.part.index, paired.part.index.postings
     takes_best = wish.match == Match.ANY
     found, words, strong = local_ints(), local_ints(), local_ints()
     for at in range(count):
         thetas[at], words[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
     for keyword in range(wish.word_count):
-        word = word_of(wish, source, keyword)
+        word = word_of(wish, paired, keyword)
         if word < 0:
             continue
         if keyword != tier:
@@ -179,12 +179,12 @@ def exact_relevances(
         if (
             words[at] < needed
             or (skips_weak and not strong[at])
-            or (source.part.has_deleted and has_bit(source.part.deleted, feature))
-            or (wish.has_filter and not passes(wish.refinements[source.number].where, feature))
+            or (paired.part.has_deleted and has_bit(paired.part.deleted, feature))
+            or (wish.has_filter and not passes(wish.refinements[paired.number].where, feature))
         ):
             thetas[at] = NO_MATCH
         else:
             thetas[at] = _theta(wish, thetas[at])
             if wish.has_quality:
                 # A missing quality is NaN, and counts as 0.
-                thetas[at] *= larger(wish.refinements[source.number].quality[feature], 0.0)
+                thetas[at] *= larger(wish.refinements[paired.number].quality[feature], 0.0)

@@ -18,7 +18,7 @@ from nearwise_server.search.matching.match_tree import (
     COUNT,
     FIRST,
     LEVEL,
-    SOURCE,
+    PART,
     about,
     children_of,
     count_expansion,
@@ -73,8 +73,8 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
         # Opening lowered the ceiling. Most such nodes never come up again.
         _queue(state, (_score(state, wish, slot, entry[1]), entry[1], NO_OBJECT, slot))
         return
-    source, first = (
-        wish.pairing.sources[about(scratch, slot, SOURCE)],
+    paired, first = (
+        wish.pairing.parts[about(scratch, slot, PART)],
         about(scratch, children, FIRST),
     )
     count, is_leaf = about(scratch, children, COUNT), about(scratch, children, LEVEL) == 0
@@ -83,9 +83,9 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
         if not state.uses_gaps:
             gaps[lane] = 0.0
         elif is_leaf:
-            gaps[lane] = source.gaps.of_features[source.part.index.postings.features[first + lane]]
+            gaps[lane] = paired.gaps.of_features[paired.part.index.postings.features[first + lane]]
         else:
-            gaps[lane] = source.gaps.least[first + lane]
+            gaps[lane] = paired.gaps.least[first + lane]
     for lane in range(count):
         child = children + lane
         _queue(state, (_score(state, wish, child, gaps[lane]), gaps[lane], NO_OBJECT, child))
@@ -138,9 +138,9 @@ def _first_of_tied(state: State, wish: Wish, top: Entry) -> int:
 @helper
 def _walk(state: State, wish: Wish, slot: int, after: Neighbor) -> None:
     scratch, objects = state.scratch, state.objects
-    source, feature = feature_of(scratch, wish, slot)
-    outlines = source.part.index.outlines
-    shape, place = shape_of(outlines, feature), feature_bounds(source.part.index, feature)
+    paired, feature = feature_of(scratch, wish, slot)
+    outlines = paired.part.index.outlines
+    shape, place = shape_of(outlines, feature), feature_bounds(paired.part.index, feature)
     limit = _reach(state, wish, slot)
     distance, number, visits = next_neighbor(objects, outlines, shape, place, after, limit)
     work = 60 + visits * (32 if shape < 0 else 1000)

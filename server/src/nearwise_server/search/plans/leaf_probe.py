@@ -10,7 +10,7 @@ from nearwise_server.search.matching.match_tree import (
     COUNT,
     FIRST,
     LEVEL,
-    SOURCE,
+    PART,
     about,
     children_of,
 )
@@ -43,7 +43,7 @@ def probe_leaf(state: State, wish: Wish, part: ObjectPart, row: int, floor: floa
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1
         index, root_slot = (
-            wish.pairing.sources[about(scratch, slots[0], SOURCE)].part.index,
+            wish.pairing.parts[about(scratch, slots[0], PART)].part.index,
             slots[0],
         )
         while top:

@@ -13,7 +13,7 @@ from nearwise_server.search.matching.match_tree import (
     COUNT,
     FIRST,
     LEVEL,
-    SOURCE,
+    PART,
     about,
     children_of,
     count_expansion,
@@ -50,8 +50,8 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
         best = offer(state, wish, rule, place, number, wish.hint, best)
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1
-        source = wish.pairing.sources[about(scratch, slots[0], SOURCE)]
-        index = source.part.index
+        paired = wish.pairing.parts[about(scratch, slots[0], PART)]
+        index = paired.part.index
         while top:
             top -= 1
             slot, distance = slots[top], keys[top]
@@ -90,7 +90,7 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
                     continue
                 distance = arc(chords[lane], planar)
                 if state.uses_gaps and number == NO_OBJECT:
-                    distance = max(distance, np.float64(source.gaps.least[first + lane]))
+                    distance = max(distance, np.float64(paired.gaps.least[first + lane]))
                 top = push_nearest_last(slots, keys, base, top, children + lane, distance)
     if best[2] >= 0:
         wish.hint = best[2]
@@ -128,8 +128,8 @@ def offer(
         count_expansion(state, wish, slot)
         state.nn_expansions += not wish.is_rule
     elif state.uses_gaps:
-        source, feature = feature_of(scratch, wish, slot)
-        distance = max(distance, np.float64(source.gaps.of_features[feature]))
+        paired, feature = feature_of(scratch, wish, slot)
+        distance = max(distance, np.float64(paired.gaps.of_features[feature]))
     value, tie = rank(wish, rule, scratch.ceilings[slot], distance)
     if not may_win(value, tie, number, best):
         return _passed_over(value, distance, number, best)
@@ -149,9 +149,9 @@ def offer(
 
 @inline
 def distance_to(state: State, wish: Wish, slot: int, place: Bounds) -> float:
-    source, feature = feature_of(state.scratch, wish, slot)
-    outlines = source.part.index.outlines
-    shape, box = shape_of(outlines, feature), feature_bounds(source.part.index, feature)
+    paired, feature = feature_of(state.scratch, wish, slot)
+    outlines = paired.part.index.outlines
+    shape, box = shape_of(outlines, feature), feature_bounds(paired.part.index, feature)
     if shape >= 0:
         state.work += 200
     return arc(feature_chord(outlines, shape, box, place), state.objects.planar)
@@ -161,13 +161,13 @@ def distance_to(state: State, wish: Wish, slot: int, place: Bounds) -> float:
 def has_smaller_id(state: State, wish: Wish, slot: int, other_slot: int) -> bool:
     if slot == other_slot:
         return False
-    source, feature = feature_of(state.scratch, wish, slot)
-    other_source, other = feature_of(state.scratch, wish, other_slot)
-    return compare_strings(source.part.ids, feature, other_source.part.ids, other) < 0
+    paired, feature = feature_of(state.scratch, wish, slot)
+    other_paired, other = feature_of(state.scratch, wish, other_slot)
+    return compare_strings(paired.part.ids, feature, other_paired.part.ids, other) < 0
 
 
 @helper
 def shares_id(state: State, wish: Wish, slot: int, number: int) -> bool:
-    source, feature = feature_of(state.scratch, wish, slot)
+    paired, feature = feature_of(state.scratch, wish, slot)
     part = part_of(state.objects, number)
-    return compare_strings(source.part.ids, feature, part.ids, number - part.first) == 0
+    return compare_strings(paired.part.ids, feature, part.ids, number - part.first) == 0

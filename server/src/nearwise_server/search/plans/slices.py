@@ -94,7 +94,7 @@ def _room_needed(state: State) -> tuple[int, int, int]:
     """The queue entries, notes and blocks that the next step could need in all."""
     entries, roots = FANOUT + state.objects.part_count, 0
     for which in range(0 if state.started else state.wish_count):
-        roots += state.wishes[which].word_count * state.wishes[which].pairing.source_count
+        roots += state.wishes[which].word_count * state.wishes[which].pairing.part_count
     notes = state.note_count + entries * (1 + state.preference_count)
     return state.scratch.queue.size + roots + entries, notes, state.block_count + roots + 1
 

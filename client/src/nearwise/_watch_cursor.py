@@ -1,0 +1,49 @@
+"""Where a watch has got to. No input or output."""
+
+import math
+from typing import Any
+
+import grpc
+
+from nearwise._cursor import Cursor
+from nearwise.connection import CallOptions, Connection
+from nearwise.results import Update
+from nearwise.v1 import query_pb2, ranking_pb2
+
+
+class WatchCursor(Cursor[Update]):
+    # The newest revision at which the last update received is known to hold.
+    revision = 0
+    _shown: list[tuple[str, list[str]]] | None = None
+
+    def __init__(
+        self, client: Connection, search: query_pb2.SearchRequest, call: CallOptions
+    ) -> None:
+        super().__init__(client, call)
+        self._search = search
+
+    def _patience(self) -> float:
+        return math.inf
+
+    def _recover(self, failure: grpc.RpcError | None) -> float:
+        if self._client._closed:
+            self._finished = True
+            return 0.0
+        return super()._recover(failure)
+
+    def _start(self, stub: Any) -> Any:
+        self._search.min_revision = max(self._search.min_revision, self.revision)
+        previous_ids = [object_id for object_id, _ in self._shown or ()]
+        request = ranking_pb2.WatchRequest(search=self._search, previous_ids=previous_ids)
+        return self._invoke(stub.Watch, request)
+
+    def _accept(self, response: ranking_pb2.WatchResponse) -> None:
+        self._progress()
+        self.revision = response.revision
+        if response.HasField("update"):
+            hits = response.update.hits
+            shown = [(hit.id, [match.feature_id for match in hit.matches]) for hit in hits]
+            # A new call always starts with the top k, which may be no news.
+            if shown != self._shown:
+                self._shown = shown
+                self._items.append(Update(response))
