@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks import oracle
 from nearwise_server.model.query import Algorithm, Neighborhood, Plan, Preference, Query
 from nearwise_server.search import search as search_module
-from tests import oracle
 from tests.engine.running import (
     assert_agrees,
     assert_ordered,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import shapely
 
+from benchmarks import oracle
 from nearwise_server.model.query import Algorithm, Neighborhood, Preference, Query
-from tests import oracle
 from tests.engine.running import run, snapshot_of
 
 

@@ -10,13 +10,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 from pytest import approx
 
+from benchmarks import oracle
 from nearwise import Away, Client, Near
 from nearwise_server.model.query import Preference, Query, Relevance
 from nearwise_server.model.rows import Kind
 from nearwise_server.serving.server import local_server
 from nearwise_server.settings import Settings
 from nearwise_server.store import open_store
-from tests import oracle
 from tests.engine.running import to_rows
 
 WORDS = ["coffee", "wifi", "park"]
