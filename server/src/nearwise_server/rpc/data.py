@@ -18,7 +18,7 @@ from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.wire import limits
-from nearwise_server.rpc.wire.query_messages import member
+from nearwise_server.rpc.wire.enum_fields import member
 from nearwise_server.rpc.wire.row_messages import messages_of, rows_of
 from nearwise_server.telemetry.metrics import ROWS_WRITTEN, WRITE, Metrics
 

@@ -1,38 +1,32 @@
 """From a `SearchRequest` to the engine's `Query`. The engine checks what the values mean."""
 
-from collections.abc import Mapping, Sequence
-from enum import Enum, IntEnum
-from typing import Final, TypeVar
+from enum import IntEnum
+from typing import Final
 
-from nearwise.v1 import common_pb2, data_pb2, query_pb2
+from nearwise.v1 import data_pb2, query_pb2
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model import limits
-from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.errors import UserError
 from nearwise_server.model.limits import check_size
 from nearwise_server.model.query import (
     Algorithm,
     Box,
     Circle,
     Combine,
-    Condition,
     Match,
     Neighborhood,
-    Operator,
     Preference,
     Query,
     Relevance,
 )
-from nearwise_server.model.rows import Kind, Value
-
-T = TypeVar("T", bound=Enum)
+from nearwise_server.model.rows import Kind
+from nearwise_server.rpc.wire.condition_messages import conditions_of
+from nearwise_server.rpc.wire.enum_fields import member
 
 _AXES: Final = ("lon", "lat", "x", "y")
 _ENUMS: dict[str, dict[int, IntEnum]] = {
     kind.__name__.lower(): {int(choice): choice for choice in kind}
     for kind in (Relevance, Match, Neighborhood, Combine, Algorithm)
-}
-_OPERATORS: dict[int, Operator] = {
-    query_pb2.Operator.Value(f"OPERATOR_{operator.name}"): operator for operator in Operator
 }
 
 
@@ -50,7 +44,7 @@ def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
             case "combine" | "algorithm":
                 setattr(query, name, member(_ENUMS[name], value, name))
             case "where":
-                query.where = _conditions(value, "where")
+                query.where = conditions_of(value, "where")
             case "bbox":
                 query.bbox = Box(value.west, value.south, value.east, value.north)
             case "circle":
@@ -70,35 +64,9 @@ def _preference(message: query_pb2.Preference, index: int) -> Preference:
         if name in _ENUMS:
             value = member(_ENUMS[name], value, path + name)
         elif name == "where":
-            value = _conditions(value, path + name)
+            value = conditions_of(value, path + name)
         setattr(preference, name, value)
     return preference
-
-
-def _conditions(messages: Sequence[query_pb2.Condition], field: str) -> list[Condition]:
-    check_size(field, len(messages), limits.MOST_CONDITIONS, "entries")
-    conditions = []
-    for index, message in enumerate(messages):
-        path = f"{field}[{index}]."
-        check_size(path + "values", len(message.values), limits.MOST_VALUES, "entries")
-        values = [value for value in map(value_of, message.values) if value is not None]
-        if len(values) < len(message.values):
-            raise invalid(path + "values", None, "numbers, texts or booleans")
-        operator = member(_OPERATORS, message.operator, path + "operator")
-        conditions.append(Condition(message.attribute, operator, values))
-    return conditions
-
-
-def member(members: Mapping[int, T], number: int, field: str) -> T:
-    if number not in members:
-        names = (f"{key} ({choice.name})" for key, choice in members.items())
-        raise invalid(field, number, "one of " + ", ".join(names).lower())
-    return members[number]
-
-
-def value_of(message: common_pb2.Value) -> Value | None:
-    kind = message.WhichOneof("kind")
-    return getattr(message, kind) if kind else None
 
 
 def axes(planar: bool) -> tuple[str, str]:

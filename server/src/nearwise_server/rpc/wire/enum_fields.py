@@ -1,0 +1,16 @@
+"""From an enum field's number to the engine's choice."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import TypeVar
+
+from nearwise_server.model.errors import invalid
+
+T = TypeVar("T", bound=Enum)
+
+
+def member(members: Mapping[int, T], number: int, field: str) -> T:
+    if number not in members:
+        names = (f"{key} ({choice.name})" for key, choice in members.items())
+        raise invalid(field, number, "one of " + ", ".join(names).lower())
+    return members[number]
