@@ -63,3 +63,16 @@ def test_unknown_keywords_are_reported_as_typed_and_left_out():
 def test_a_word_in_the_name_counts_fully_only_for_a_brand(shops, relevance):
     snapshot = places(*[{"name": "Subway"}] * shops, {"text": "subway", "x": 90.0})
     assert run(snapshot, Query([Preference("subway")])).hits[0].matches[0].relevance == relevance
+
+
+@pytest.mark.parametrize("pair", ["\u0316\u0301", "\u0301\u00ad\u0316", "\u0301\uff9e"])
+def test_a_run_of_marks_is_cut_before_it_is_normalised(pair):
+    assert feature_words(f"क{pair * 30_000} tea") == feature_words(f"क{pair * 15} tea")
+
+
+def test_long_texts_and_many_tokens_lose_no_word():
+    for shift in range(7):
+        assert feature_words("," * shift + "cafe\u0301s," * 2000) == ["cafe"] * 2000
+    tokens = [f"é{number},x" for number in range(9000)]
+    _, words, vocabulary = analyse(pa.array([" ".join(tokens)], pa.large_string()))
+    assert vocabulary.take(words.values).to_pylist() == feature_words(" ".join(tokens))

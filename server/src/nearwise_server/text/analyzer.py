@@ -18,6 +18,13 @@ _dropped = regex.compile(f"[{_DROPPED}]", regex.V1)
 _accents = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}])\p{M}+")
 _runs = regex.compile(f"([{_UNSPACED}]+)|([[{_LETTER}]--[{_UNSPACED}]]+)", regex.V1)
 _typed_word = regex.compile(f"[{_LETTER}{_DROPPED}]+", regex.V1)
+# Normalising takes quadratic time in a run of marks. No language needs over 30 (Unicode's UAX 15).
+_MARK = r"[\p{M}\uff9e\uff9f]"
+_excess_marks = regex.compile(f"({_MARK}{{30}}){_MARK}+")
+# Normalising keeps the GIL, so a long text goes in pieces. No letter is parted from its marks.
+_PIECE_CHARACTERS = 4096
+_JOINING = r"[\p{M}\uff9e\uff9f\u1160-\u11ff\u3130-\u318f\uffa0-\uffdc]"
+_pieces = regex.compile(f"(?s).{{1,{_PIECE_CHARACTERS}}}{_JOINING}{{0,64}}")
 # Accented letters that Unicode does not decompose.
 _STROKED = str.maketrans("øłđħı", "oldhi")
 
@@ -25,7 +32,8 @@ _STROKED = str.maketrans("øłđħı", "oldhi")
 def feature_words(text: str) -> list[str]:
     """The words of a name or text, with repeats."""
     words = []
-    for unspaced, spaced in _runs.findall(_fold(text)):
+    for run in _runs.finditer(_fold(text)):
+        unspaced, spaced = run.groups()
         words += [singular(spaced)] if spaced else _characters_and_pairs(unspaced)
     return words
 
@@ -52,7 +60,17 @@ def query_words(keywords: str) -> dict[str, str]:
 
 def _fold(text: str) -> str:
     # Dropping comes first, because NFKC turns the acute used as an apostrophe into a space.
-    folded = normalize("NFKC", _dropped.sub("", text)).casefold()
+    text = _dropped.sub("", text)
+    if text.isascii():
+        return text.lower()
+    text = _excess_marks.sub(r"\1", text)
+    if len(text) <= _PIECE_CHARACTERS:
+        return _normalised(text)
+    return "".join([_normalised(piece) for piece in _pieces.findall(text)])
+
+
+def _normalised(text: str) -> str:
+    folded = normalize("NFKC", text).casefold()
     if folded.isascii():
         return folded
     return normalize("NFC", _accents.sub("", normalize("NFD", folded))).translate(_STROKED)

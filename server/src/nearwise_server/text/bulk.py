@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from nearwise_server.text.analyzer import feature_words
 
+# Converting between Arrow and Python keeps the GIL, so it is done for this many at a time.
+_BATCH = 8192
+
 
 class Lists(NamedTuple):
     """List i is `values[starts[i] : starts[i + 1]]`."""
@@ -29,13 +32,12 @@ def analyse(strings: pa.Array) -> Analysis:
     distinct = tokens.dictionary
     # The analyser leaves these as they are, and names hold millions of them.
     plain = pc.and_not(pc.ascii_is_alnum(distinct), pc.ends_with(distinct, "s"))
-    analysed = [feature_words(token) for token in distinct.filter(pc.invert(plain)).to_pylist()]
+    other_counts, other_words = _analyse_each(distinct.filter(pc.invert(plain)))
 
     is_plain = plain.to_numpy(zero_copy_only=False)
     counts = np.ones(len(distinct), np.int64)
-    counts[~is_plain] = [len(words) for words in analysed]
-    other_words = pa.array([word for words in analysed for word in words], distinct.type)
-    words = pa.concat_arrays([distinct.filter(plain), other_words]).dictionary_encode()
+    counts[~is_plain] = other_counts
+    words = pa.concat_arrays([distinct.filter(plain), *other_words]).dictionary_encode()
     # Undo the sorting into plain and other tokens.
     word_numbers = np.empty(len(words), np.int32)
     word_numbers[np.argsort(np.repeat(~is_plain, counts), kind="stable")] = words.indices
@@ -45,3 +47,19 @@ def analyse(strings: pa.Array) -> Analysis:
         Lists(np.concatenate([[0], np.cumsum(counts)]), word_numbers),
         words.dictionary,
     )
+
+
+def _analyse_each(tokens: pa.Array) -> tuple[NDArray[np.int64], list[pa.Array]]:
+    """How many words each token has, and all of those words."""
+    counts, arrays = np.empty(len(tokens), np.int64), []
+    words: list[str] = []
+    for start in range(0, len(tokens), _BATCH):
+        for number, token in enumerate(tokens.slice(start, _BATCH).to_pylist(), start):
+            found = feature_words(token)
+            counts[number] = len(found)
+            words += found
+            if len(words) >= _BATCH or number == len(tokens) - 1:
+                for at in range(0, len(words), _BATCH):
+                    arrays.append(pa.array(words[at : at + _BATCH], tokens.type))
+                words = []
+    return counts, arrays
