@@ -16,7 +16,7 @@ from nearwise_server.ingest import values
 from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hinting, named
 from nearwise_server.ingest.formats.json_files import GENERATOR
 from nearwise_server.ingest.formats.parquet import EXPORT_KEY
-from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.ingest.options import ReadingBack
 from nearwise_server.ingest.reading import by_extension, read
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError, quoted
@@ -49,7 +49,7 @@ def write(rows: Rows, path: Path) -> None:
 
 
 def _find_loss(rows: Rows, draft: Path) -> str:
-    copy, _ = read(draft, rows.kind, ReadOptions(planar=rows.planar))
+    copy, _ = read(draft, rows.kind, ReadingBack(planar=rows.planar))
     if len(copy) != len(rows):
         return "the number of rows"
     for name in dict.fromkeys(rows.table.column_names + copy.table.column_names):

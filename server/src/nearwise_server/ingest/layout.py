@@ -13,6 +13,7 @@ from nearwise_server.ingest.source import GEOMETRY, Load, Source, listed
 from nearwise_server.ingest.values import as_text
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
+from nearwise_server.model.validation import check_attribute_count
 
 NONE = "none"
 # City portals put an address on the lines above the pair.
@@ -57,6 +58,8 @@ def find_layout(load: Load, source: Source) -> Layout:
         layout.lon_first = finder.lon_first(layout.pair)
     if load.kind is Kind.FEATURES:
         finder.add_text(layout)
+    if load.options.limited:
+        check_attribute_count(len(set(source.table.column_names) - layout.used_up() - {GEOMETRY}))
     return layout
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,12 @@ class ReadOptions:
     aliases: str = ""
     # A GeoPackage's layer, a Shapefile in a zip, or a workbook's sheet.
     layer: str = ""
+
+    # Whether the limits on a file as a whole apply.
+    limited: ClassVar[bool] = True
+
+
+class ReadingBack(ReadOptions):
+    """For checking an export: whatever a store holds must be able to leave it."""
+
+    limited = False

@@ -17,7 +17,7 @@ from nearwise_server.ingest.source import Load, Source
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.extras import geo_library
-from nearwise_server.model.validation import Fault, faults_where
+from nearwise_server.model.validation import Fault, check_file_shapes, faults_where
 
 Floats = NDArray[np.float64]
 Projection = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -63,6 +63,8 @@ def read_positions(load: Load, source: Source, layout: Layout, marks: str) -> Po
         found.shape = table[layout.geometry]
     elif layout.geometry:
         _add_geometry(table[layout.geometry], project, planar, found)
+    if found.shape is not None and load.options.limited:
+        check_file_shapes(found.shape, planar)
     if not planar:
         _check_plausible(found, load, layout)
         if _SHIFTED.search(name := layout.y or layout.pair):
@@ -151,7 +153,7 @@ def _add_shapes(
         wkb, x, y = shapes.locate(geometries, planar)
         given = found.x[start : start + len(batch)], found.y[start : start + len(batch)]
         if not np.isnan(given[0]).all():
-            x, y = np.where(shapely.intersects_xy(geometries, *given), given, (x, y))
+            x, y = np.where(shapes.covers(geometries, *given, planar), given, (x, y))
         pieces.append((wkb, x, y, unparsed))
         start += len(batch)
     wkbs, xs, ys, unparsed_rows = zip(*pieces, strict=True)

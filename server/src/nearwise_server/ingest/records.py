@@ -40,9 +40,9 @@ class Records:
     def discard(self, key: str) -> None:
         del self._columns[key]
 
-    def to_table(self) -> pa.Table:
+    def to_table(self, limited: bool = True) -> pa.Table:
         # Checked before any column is filled out to full length. The margin is for id and so on.
-        if len(self._columns) > MAX_ATTRIBUTES + 10:
+        if limited and len(self._columns) > MAX_ATTRIBUTES + 10:
             allowed = f"at most {MAX_ATTRIBUTES:,}"
             raise invalid("the number of keys", len(self._columns), allowed, Reason.LIMIT_EXCEEDED)
         columns = {}

@@ -1,12 +1,10 @@
 """Areas and lines: parsing them, finding a point on them, and printing them."""
 
 import json
-import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +13,13 @@ from numpy.typing import NDArray
 
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.extras import geo_library
-
-# An array of shapely geometries, with None where there is none.
-Geometries = NDArray[Any]
+from nearwise_server.model.nesting import is_shallow_text, is_shallow_wkb
+from nearwise_server.model.paths import Geometries, lies_on, may_wrap, paths_of, point_on
 
 # The index cuts longer geographic edges into pieces of this length.
 EDGE_DEGREES = 0.05
 # A parsed geometry is several times the size of its WKB, so columns are parsed in pieces.
 _BATCH_ROWS = 1 << 16
-_MAX_DEPTH = 64
 # Points are most of the data, and are too simple to need shapely.
 _POINT_PREFIX = b"\x01\x01\x00\x00\x00"
 _POINT = np.dtype([("prefix", "V5"), ("x", "<f8"), ("y", "<f8")])
@@ -85,36 +81,38 @@ def as_points(column: pa.ChunkedArray) -> tuple[NDArray[np.float64], NDArray[np.
 
 def parse(column: pa.Array | pa.ChunkedArray) -> Geometries:
     """WKB, or text in WKT, GeoJSON or hexadecimal WKB. What cannot be read becomes None."""
-    shapely = geo_library("shapely")
     values = column.to_numpy(zero_copy_only=False)
-    if column.type in (pa.binary(), pa.large_binary()):
-        parsers = [(shapely.from_wkb, np.ones(len(values), bool))]
-    else:
-        values = np.array([None if _too_deep(text or "") else text for text in values], object)
-        first = np.array([(text or "").lstrip()[:1] for text in values], str)
-        is_json, is_hex = first == "{", first == "0"
-        parsers = [
-            (shapely.from_geojson, is_json),
-            (shapely.from_wkb, is_hex),
-            (shapely.from_wkt, ~(is_json | is_hex)),
-        ]
-    geometries = np.full(len(values), None, object)
     try:
         with np.errstate(invalid="ignore", over="ignore"):
-            for parser, chosen in parsers:
-                geometries[chosen] = parser(values[chosen], on_invalid="fix")
+            if column.type in (pa.binary(), pa.large_binary()):
+                return _parse_wkb(values)
+            return _parse_texts(values)
     except NotImplementedError as error:
         raise UserError("a shape has curves; it must have only straight edges") from error
+
+
+def _parse_wkb(values: Iterable[bytes | None]) -> Geometries:
+    safe = np.array([wkb if wkb and is_shallow_wkb(wkb) else None for wkb in values], object)
+    return np.asarray(geo_library("shapely").from_wkb(safe, on_invalid="fix"))
+
+
+def _parse_texts(values: Iterable[str | None]) -> Geometries:
+    shapely = geo_library("shapely")
+    safe = np.array([text if text and is_shallow_text(text) else None for text in values], object)
+    first = np.array([(text or "").lstrip()[:1] for text in safe], str)
+    is_json, is_hex = first == "{", first == "0"
+    geometries = np.full(len(safe), None, object)
+    geometries[is_hex] = _parse_wkb(map(_from_hex, safe[is_hex]))
+    for parser, chosen in (shapely.from_geojson, is_json), (shapely.from_wkt, ~(is_json | is_hex)):
+        geometries[chosen] = parser(safe[chosen], on_invalid="fix")
     return geometries
 
 
-def _too_deep(text: str) -> bool:
-    """GEOS parses by recursion with no limit, so deep enough nesting crashes the process."""
-    if text.count("(") + text.count("[") + text.count("{") <= _MAX_DEPTH:
-        return False
-    # Brackets within JSON's strings close nothing.
-    brackets = re.sub(r'(?s)"(?:[^"\\]|\\.)*+"?|[^"()\[\]{}]+', "", text)
-    return max(accumulate(1 if mark in "([{" else -1 for mark in brackets), default=0) > _MAX_DEPTH
+def _from_hex(text: str) -> bytes | None:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        return None
 
 
 def locate(
@@ -129,41 +127,76 @@ def locate(
     position[owners] = coordinates
     measurable = is_shape.copy()
     measurable[owners[~np.isfinite(coordinates).all(axis=1)]] = False
-    unwrapped = geometries.copy()
-    jumps = (np.abs(np.diff(coordinates[:, 0])) > 180) & (np.diff(owners) == 0) & (not planar)
-    wraps = np.unique(owners[1:][jumps])
-    unwrapped[wraps] = shapely.transform(geometries[wraps], _east_of_date_line)
+    for wrapping in _wrapping(coordinates, owners, planar):
+        position[wrapping] = point_on(paths_of(geometries[[wrapping]], planar))
+        measurable[wrapping] = False
     inner, found = shapely.get_coordinates(
-        shapely.point_on_surface(unwrapped[measurable]), return_index=True
+        shapely.point_on_surface(geometries[measurable]), return_index=True
     )
     position[np.flatnonzero(measurable)[found]] = inner
-    position[wraps, 0] -= 360 * (position[wraps, 0] > 180)
     wkb = np.full(len(geometries), None, object)
     wkb[is_shape] = shapely.to_wkb(geometries[is_shape], output_dimension=2)
     return pa.array(wkb, pa.large_binary()), position[:, 0], position[:, 1]
 
 
-def _east_of_date_line(coordinates: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Longitudes from 0 to 360, in which a shape across the date line is in one piece."""
-    return np.column_stack([coordinates[:, 0] % 360, coordinates[:, 1]])
-
-
-def measure(wkb: pa.ChunkedArray, planar: bool) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Each shape's vertices once indexed, then its x and its y of greatest size (or NaN)."""
+def covers(
+    geometries: Geometries, x: NDArray[np.float64], y: NDArray[np.float64], planar: bool
+) -> NDArray[np.bool_]:
+    """Whether each point lies on its geometry."""
     shapely = geo_library("shapely")
-    counts, extremes = [], []
-    for batch in batches(wkb):
-        geometries = parse(batch)
-        coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
-        count = np.bincount(owners, minlength=len(batch))
-        starts = (np.cumsum(count) - count)[count > 0]
-        low = np.minimum.reduceat(coordinates, starts)
-        high = np.maximum.reduceat(coordinates, starts)
-        extreme = np.zeros((len(batch), 2))
-        extreme[count > 0] = np.where(-low > high, low, high)
-        if not planar:
-            on_earth = (count > 0) & (np.abs(extreme) <= 180).all(axis=1)
-            count[on_earth] += (shapely.length(geometries[on_earth]) / EDGE_DEGREES).astype(int)
-        counts.append(count)
-        extremes.append(extreme)
-    return np.concatenate(counts), np.concatenate(extremes).T
+    covered = np.asarray(shapely.intersects_xy(geometries, x, y))
+    coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
+    for at in _wrapping(coordinates, owners, planar):
+        covered[at] = np.isfinite(x[at] + y[at]) and lies_on(
+            paths_of(geometries[[at]], planar), x[at], y[at]
+        )
+    return covered
+
+
+def _wrapping(
+    coordinates: NDArray[np.float64], owners: NDArray[np.int64], planar: bool
+) -> NDArray[np.int64]:
+    """The geometries that shapely may misread, as it knows no date line."""
+    if planar:
+        return owners[:0]
+    off_earth = ~(np.abs(coordinates).max(axis=1) <= 180)
+    wrapping = may_wrap(np.where(off_earth[:, None], 0, coordinates), owners)
+    return np.setdiff1d(wrapping, owners[off_earth])
+
+
+class Measures(NamedTuple):
+    """For each shape. One that is missing or cannot be read has no vertices."""
+
+    vertices: NDArray[np.int64]
+    # The vertices that the index adds, by cutting long edges.
+    cuts: NDArray[np.int64]
+    # The coordinates of greatest size, or NaN.
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+
+
+def measure(wkb: pa.ChunkedArray, planar: bool) -> Measures:
+    measured = [_measure(parse(batch), planar) for batch in batches(wkb)]
+    return Measures(*map(np.concatenate, zip(*measured, strict=True)))
+
+
+def _measure(geometries: Geometries, planar: bool) -> Measures:
+    shapely = geo_library("shapely")
+    coordinates, owners = shapely.get_coordinates(geometries, return_index=True)
+    count = np.bincount(owners, minlength=len(geometries))
+    starts = (np.cumsum(count) - count)[count > 0]
+    low = np.minimum.reduceat(coordinates, starts)
+    high = np.maximum.reduceat(coordinates, starts)
+    extreme = np.zeros((len(geometries), 2))
+    extreme[count > 0] = np.where(-low > high, low, high)
+    lengths = np.zeros(len(geometries))
+    if not planar:
+        on_earth = (count > 0) & (np.abs(extreme) <= 180).all(axis=1)
+        lengths[on_earth] = shapely.length(geometries[on_earth])
+        wrapping = _wrapping(coordinates, owners, planar)
+        paths = paths_of(geometries[wrapping], planar)
+        # A ring round the pole gains a twin at the pole itself.
+        path_lengths = paths.total(np.hypot(*paths.steps.T))
+        path_lengths += 360 * np.abs(paths.turns()) * (paths.poles() > 0)
+        lengths[wrapping] = np.bincount(paths.owners, path_lengths, len(wrapping))
+    return Measures(count, (lengths / EDGE_DEGREES).astype(np.int64), *extreme.T)

@@ -1,7 +1,7 @@
 """What every row must satisfy, whether it comes from a file or from a write."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import Reason, UserError, invalid
+from nearwise_server.model.limits import check_size
 from nearwise_server.model.rows import AttributeType, Rows
 
 MAX_ID_BYTES = 1 << 10
@@ -19,7 +20,11 @@ MAX_NAME_BYTES = 4 << 10
 MAX_TEXT_BYTES = 1 << 20
 MAX_ATTRIBUTES = 2_000
 MAX_ATTRIBUTE_NAME_BYTES = 1 << 10
+# For one shape, and again for all the shapes of one write.
 MAX_SHAPE_VERTICES = 5_000_000
+# A few bytes can describe a line round the globe. The vertices that the index adds to a file's
+# shapes may number this many, and this many more for each vertex in the file.
+MAX_FILE_CUTS, MAX_CUTS_PER_VERTEX = 20_000_000, 10
 MAX_PLANAR_COORDINATE = 1e15
 
 # Names become metric labels and appear in NAME=FILE, so they stay plain.
@@ -47,14 +52,45 @@ def check_collection_name(name: str, field: str = "collection") -> None:
 
 def check_rows(rows: Rows) -> None:
     """Refuse the rows if any breaks a rule, naming it like `rows[3].lat`."""
-    for fault in find_faults(rows):
+    check_attribute_count(len(rows.attribute_types))
+    for fault in find_faults(rows, most_vertices=MAX_SHAPE_VERTICES):
         raise fault.error(f"rows[{fault.indices[0]}].")
 
 
-def find_faults(rows: Rows) -> Iterator[Fault]:
+def check_attribute_count(count: int) -> None:
+    if count > MAX_ATTRIBUTES:
+        allowed = f"at most {MAX_ATTRIBUTES:,}"
+        raise invalid("the number of attributes", count, allowed, Reason.LIMIT_EXCEEDED)
+
+
+def check_added_attributes(held: Mapping[str, AttributeType], rows: Rows) -> None:
+    """A collection that is already past the limit still takes rows that add no attribute."""
+    if added := len(rows.attribute_types.keys() - held.keys()):
+        check_size(
+            "the collection with these rows", len(held) + added, MAX_ATTRIBUTES, "attributes"
+        )
+
+
+def check_file_shapes(column: pa.ChunkedArray, planar: bool) -> None:
+    if not planar and column.null_count < len(column):
+        measures = shapes.measure(column, planar)
+        given = int(measures.vertices.sum())
+        _check_total(measures, given + MAX_FILE_CUTS + MAX_CUTS_PER_VERTEX * given)
+
+
+def _check_total(measures: shapes.Measures, most: int) -> None:
+    """A shape that is too large by itself is the fault of its row."""
+    vertices = measures.vertices + measures.cuts
+    unit = f"vertices, with one for each {shapes.EDGE_DEGREES}° of outline"
+    check_size(
+        "the sum of the shapes", int(vertices[vertices <= MAX_SHAPE_VERTICES].sum()), most, unit
+    )
+
+
+def find_faults(rows: Rows, most_vertices: int | None = None) -> Iterator[Fault]:
     """Faults of single rows. One that no choice of rows can mend is raised instead."""
     _check_attribute_names(rows)
-    yield from _shape_faults(rows)
+    yield from _shape_faults(rows, most_vertices)
     yield from _position_faults(rows)
     yield from _id_faults(rows.table["id"])
     yield from _size_faults(rows)
@@ -83,11 +119,7 @@ def faults_where(
 
 
 def _check_attribute_names(rows: Rows) -> None:
-    names = rows.attribute_types
-    if len(names) > MAX_ATTRIBUTES:
-        allowed = f"at most {MAX_ATTRIBUTES:,}"
-        raise invalid("the number of attributes", len(names), allowed, Reason.LIMIT_EXCEEDED)
-    for name in names:
+    for name in rows.attribute_types:
         if not 0 < len(name.encode()) <= MAX_ATTRIBUTE_NAME_BYTES:
             raise invalid("an attribute's name", name, f"1 to {MAX_ATTRIBUTE_NAME_BYTES:,} bytes")
 
@@ -109,16 +141,22 @@ def _position_faults(rows: Rows) -> Iterator[Fault]:
         yield from _range_faults(field, rows.table[column].to_numpy(), limit)
 
 
-def _shape_faults(rows: Rows) -> Iterator[Fault]:
+def _shape_faults(rows: Rows, most_vertices: int | None) -> Iterator[Fault]:
     column = rows.table["shape"]
     if column.null_count == len(column):
         return
-    vertices, farthest = shapes.measure(column, rows.planar)
+    measures = shapes.measure(column, rows.planar)
+    given, cuts, *farthest = measures
+    unreadable = column.is_valid().to_numpy() & (given == 0)
+    yield from faults_where(unreadable, "shape", column, "valid WKB, and not empty")
+    vertices = given + cuts
     allowed = f"at most {MAX_SHAPE_VERTICES:,}"
     too_many = vertices > MAX_SHAPE_VERTICES
     yield from faults_where(too_many, "shape.vertices", vertices, allowed, Reason.LIMIT_EXCEEDED)
     for values, (field, limit) in zip(farthest, _axes(rows.planar), strict=True):
         yield from _range_faults(f"shape.{field}", values, limit)
+    if most_vertices:
+        _check_total(measures, most_vertices)
 
 
 def _id_faults(ids: pa.ChunkedArray) -> Iterator[Fault]:

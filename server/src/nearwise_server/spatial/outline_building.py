@@ -1,14 +1,13 @@
 """Turns features' WKB into outlines."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nearwise_server.kernel.structs import Bytes, Floats, Ints
-from nearwise_server.model.extras import geo_library
-from nearwise_server.model.shapes import EDGE_DEGREES
+from nearwise_server.model.paths import Paths, paths_of
+from nearwise_server.model.shapes import EDGE_DEGREES, batches, parse
 from nearwise_server.spatial.forest import cell_boxes, item_boxes, plant
 from nearwise_server.spatial.geometry import EARTH_RADIUS, to_space
 from nearwise_server.spatial.outlines import LINE, NOTHING, RING, SAG, Outlines
@@ -18,7 +17,7 @@ def trace_outlines(wkb: pa.ChunkedArray, planar: bool) -> Outlines:
     if wkb.null_count == len(wkb):
         return _no_outlines(planar)
     has_shape = wkb.is_valid().to_numpy()
-    coordinates, joins, owners = _vertices(wkb.drop_null().to_numpy(), planar)
+    coordinates, joins, owners = _vertices(wkb.drop_null(), planar)
     starts = np.searchsorted(owners, np.arange(has_shape.sum() + 1))
     vertices = to_space(coordinates[:, 0], coordinates[:, 1], planar)
     edge_ends = vertices[np.arange(len(vertices)) + (joins != NOTHING)]
@@ -50,51 +49,68 @@ def _no_outlines(planar: bool) -> Outlines:
     )
 
 
-def _vertices(wkb: Any, planar: bool) -> tuple[Floats, Bytes, Ints]:
+def _vertices(wkb: pa.ChunkedArray, planar: bool) -> tuple[Floats, Bytes, Ints]:
     """Every vertex, with what joins it to the next and the shape that it belongs to."""
-    shapely = geo_library("shapely")
-    parts, owners = shapely.from_wkb(wkb), np.arange(len(wkb))
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts, parents = shapely.get_parts(parts, return_index=True)
-        owners = owners[parents]
+    traced, shape_count = [], 0
+    for batch in batches(wkb):
+        paths = _oriented(paths_of(parse(batch), planar), planar)
+        if not planar:
+            paths = _closed_at_north_pole(paths)
+        coordinates, path = (paths.coordinates, paths.path) if planar else _cut_long_edges(paths)
+        joins = np.where(paths.areas >= 0, RING, LINE).astype(np.uint8)[path]
+        joins[np.diff(path, append=-1) != 0] = NOTHING
+        traced.append((coordinates, joins, (paths.owners + shape_count)[path]))
+        shape_count += len(batch)
+    coordinates, joins, owners = map(np.concatenate, zip(*traced, strict=True))
+    return coordinates, joins, owners
+
+
+def _oriented(paths: Paths, planar: bool) -> Paths:
+    """Shells run anticlockwise and holes clockwise, so that their windings cancel."""
+    path, numbers = paths.path, np.arange(len(paths.owners))
+    firsts, ends = np.searchsorted(path, numbers), np.searchsorted(path, numbers, "right")
+    y = paths.coordinates[:, 1]
+    base = y[firsts[path]]
     if not planar:
-        bounds = shapely.bounds(parts)
-        for wide in np.flatnonzero(bounds[:, 2] - bounds[:, 0] > 180):
-            parts[wide] = _over_date_line(shapely, parts[wide])
-
-    is_area = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
-    # Holes must wind against their shells.
-    rings, areas = shapely.get_rings(shapely.orient_polygons(parts[is_area]), return_index=True)
-    owners = np.concatenate([owners[is_area][areas], owners[~is_area]])
-    order = np.argsort(owners, kind="stable")
-    paths = np.concatenate([rings, parts[~is_area]])[order]
-    coordinates, path = shapely.get_coordinates(paths, return_index=True)
-    if not planar:
-        coordinates, path = _cut_long_edges(coordinates, path)
-    joins = np.where(order[path] < len(rings), RING, LINE).astype(np.uint8)
-    joins[np.diff(path, append=-1) != 0] = NOTHING
-    return coordinates, joins, owners[order][path]
+        poles = paths.poles()[path]
+        base = np.where(poles != 0, poles, base)
+    is_clockwise = paths.total(paths.steps[:, 0] * (y - base + paths.steps[:, 1] / 2)) > 0
+    turned = ((is_clockwise == (paths.shells() == numbers)) & (paths.areas >= 0))[path]
+    source = np.arange(len(path))
+    source[turned] = (firsts + ends - 1)[path[turned]] - source[turned]
+    # Before a path's first vertex comes another's last, whose step is 0.
+    steps = np.where(turned[:, None], -paths.steps[source - 1], paths.steps)
+    return paths._replace(coordinates=paths.coordinates[source], steps=steps)
 
 
-def _cut_long_edges(coordinates: Floats, path: Ints) -> tuple[Floats, Ints]:
-    """shapely's `segmentize` would do, but it fails on paths that have no length."""
-    edges = np.diff(coordinates, axis=0, append=coordinates[-1:])
-    edges[np.diff(path, append=-1) != 0] = 0
-    pieces = 1 + (np.hypot(*edges.T) / EDGE_DEGREES).astype(np.int64)
-    start = np.repeat(np.arange(len(pieces)), pieces)
-    piece = np.arange(len(start)) - (np.cumsum(pieces) - pieces)[start]
-    return coordinates[start] + edges[start] * (piece / pieces[start])[:, None], path[start]
-
-
-def _over_date_line(shapely: Any, part: Any) -> Any:
-    """An edge from 179° to -179° takes the short way. One from -180° to 180° circles the globe."""
-    path = part.exterior if part.geom_type == "Polygon" else part
-    jumps = np.abs(np.diff(shapely.get_coordinates(path)[:, 0]))
-    if not ((jumps > 180) & (jumps < 360)).any():
-        return part
-    return shapely.transform(
-        part, lambda points: np.column_stack([np.unwrap(points[:, 0], period=360), points[:, 1]])
+def _closed_at_north_pole(paths: Paths) -> Paths:
+    """Windings are counted northward, so an area round the North Pole needs an edge there."""
+    turns = np.bincount(paths.shells(), paths.turns() * (paths.poles() > 0)).astype(np.int64)
+    shells = np.repeat(np.arange(len(turns)), np.abs(turns))
+    if not len(shells):
+        return paths
+    # For each turn, a ring of three edges that runs the other way.
+    direction = -np.sign(turns[shells])
+    lon = np.outer(direction, [0.0, 120, -120, 0]).reshape(-1)
+    east = np.outer(direction, [120.0, 120, 120, 0]).reshape(-1)
+    path = np.append(paths.path, len(paths.owners) + np.arange(len(lon)) // 4)
+    owners = np.append(paths.owners, paths.owners[shells])
+    order = np.argsort(owners[path], kind="stable")
+    return Paths(
+        np.vstack([paths.coordinates, np.column_stack([lon, np.full_like(lon, 90)])])[order],
+        np.vstack([paths.steps, np.column_stack([east, np.zeros_like(east)])])[order],
+        path[order],
+        owners,
+        np.append(paths.areas, paths.areas[shells]),
     )
+
+
+def _cut_long_edges(paths: Paths) -> tuple[Floats, Ints]:
+    """Given vertices keep their longitudes to the last bit, and so rings stay closed."""
+    pieces = 1 + (np.hypot(*paths.steps.T) / EDGE_DEGREES).astype(np.int64)
+    start = np.repeat(np.arange(len(pieces)), pieces)
+    share = (np.arange(len(start)) - (np.cumsum(pieces) - pieces)[start]) / pieces[start]
+    return paths.coordinates[start] + paths.steps[start] * share[:, None], paths.path[start]
 
 
 def _corners(vertices: Floats, longitudes: Floats, starts: Ints, planar: bool) -> Floats:
@@ -102,7 +118,11 @@ def _corners(vertices: Floats, longitudes: Floats, starts: Ints, planar: bool) -
     if not planar:
         # Within a hemisphere, the ground bulges by at most this above the hull of its outline.
         bulge = ((high - low) ** 2).sum(axis=1) / (4 * EARTH_RADIUS) + SAG
-        span = np.maximum.reduceat(longitudes, starts) - np.minimum.reduceat(longitudes, starts)
+        span = np.minimum(_spans(longitudes, starts), _spans(longitudes % 360, starts))
         bulge[span > 180] = 2 * EARTH_RADIUS
         low, high = low - bulge[:, None], high + bulge[:, None]
     return np.hstack([low, high])
+
+
+def _spans(values: Floats, starts: Ints) -> Floats:
+    return np.asarray(np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts))

@@ -12,13 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from nearwise_server.ingest.formats.cells import HEADER_SEARCH_ROWS, find_header, grid_source
+from nearwise_server.ingest.sizes import MAX_LINE_BYTES, check_stream
 from nearwise_server.ingest.source import Load, Source
 from nearwise_server.model.errors import UserError
 
 _SEPARATORS = ",;\t|"
 _BATCH_ROWS = 1 << 14
-# One cell may hold a national park's outline.
-_MAX_CELL_CHARACTERS = 1 << 28
 
 
 class _Header(NamedTuple):
@@ -28,7 +27,8 @@ class _Header(NamedTuple):
 
 
 def read_delimited(load: Load) -> Source:
-    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    check_stream(load.path, has_lines=True)
+    csv.field_size_limit(MAX_LINE_BYTES)
     header = _find_header(load)
     source = _read_one_row_a_line(load, header) or _read_row_by_row(load, header)
     # Spreadsheets separate with semicolons where the comma is the decimal mark.

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from nearwise_server.ingest.formats.parquet import flatten
+from nearwise_server.ingest.sizes import check_archive
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.extras import geo_library
@@ -40,6 +41,7 @@ def read_gis(load: Load) -> Source:
 
 
 def _zipped_shapefile(load: Load) -> str:
+    check_archive(load.path)
     with zipfile.ZipFile(load.path) as archive:
         members = {
             name[: -len(".shp")]: name

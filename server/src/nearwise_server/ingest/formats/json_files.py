@@ -11,6 +11,7 @@ import numpy as np
 from nearwise_server.ingest import osm_tags
 from nearwise_server.ingest.formats.osm import read_overpass
 from nearwise_server.ingest.records import Records
+from nearwise_server.ingest.sizes import check_stream
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError
@@ -25,6 +26,7 @@ class _Feature(dict[str, Any]):
 
 
 def read_json_lines(load: Load) -> Source:
+    check_stream(load.path, has_lines=True)
     records, lines = Records(), []
     with load.open_text() as file:
         for number, line in enumerate(file, start=1):
@@ -40,10 +42,11 @@ def read_json_lines(load: Load) -> Source:
                 lines.append(number)
             else:
                 load.reject(f"line {number}", "it must be a JSON object", "not a JSON object")
-    return Source(records.to_table(), np.array(lines, np.int64), "line")
+    return Source(records.to_table(load.options.limited), np.array(lines, np.int64), "line")
 
 
 def read_json(load: Load) -> Source:
+    check_stream(load.path, has_lines=False)
     try:
         with load.open_text() as file:
             # Features are flattened as they are parsed, so their coordinates never pile up.
@@ -53,9 +56,9 @@ def read_json(load: Load) -> Source:
             return read_json_lines(load)
         raise UserError(f"line {error.lineno}: it is not JSON: {error.msg}") from error
     if isinstance(document, list):
-        return _gather(document, "record")
+        return _gather(load, document, "record")
     if isinstance(document, _Feature):
-        return _gather([document], "feature")
+        return _gather(load, [document], "feature")
     if isinstance(document, dict) and isinstance(document.get("elements"), list):
         return read_overpass(load, document)
     if isinstance(document, dict) and isinstance(document.get("features"), list):
@@ -63,7 +66,7 @@ def read_json(load: Load) -> Source:
     if arrays := dict(_arrays_of_records(document, "")):
         name = choose_layer(list(arrays), load.options.layer, "array of records")
         load.summary.columns["records"] = name
-        return _gather(arrays[name], "record")
+        return _gather(load, arrays[name], "record")
     raise UserError("it must hold GeoJSON features, Overpass elements or an array of records")
 
 
@@ -86,7 +89,7 @@ def _read_collection(load: Load, collection: dict[str, Any]) -> Source:
         elements = map(_to_element, ids, features)
         source = osm_tags.read_export(load, list(elements))
     else:
-        source = _gather(features, "feature")
+        source = _gather(load, features, "feature")
     match collection.get("crs"):
         case {"properties": {"name": str(crs)}}:
             return replace(source, crs=crs)
@@ -111,13 +114,13 @@ def _to_element(element_id: str, feature: _Feature) -> osm_tags.Element:
     return osm_tags.Element(element_id, tags, feature[GEOMETRY])
 
 
-def _gather(items: list[Any], unit: str) -> Source:
+def _gather(load: Load, items: list[Any], unit: str) -> Source:
     records = Records()
     for number, item in enumerate(items, start=1):
         if not isinstance(item, dict):
             raise UserError(f"{unit} {number}: it must be a JSON object")
         records.add(item)
-    return Source.in_order(records.to_table(), unit)
+    return Source.in_order(records.to_table(load.options.limited), unit)
 
 
 def _flatten_feature(item: dict[str, Any]) -> dict[str, Any]:

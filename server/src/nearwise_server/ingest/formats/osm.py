@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from nearwise_server.ingest.osm_tags import Element, Selection, read_export, read_selected
+from nearwise_server.ingest.sizes import check_stream
 from nearwise_server.ingest.source import Load, Source
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError
@@ -17,6 +18,7 @@ _ABSENT: Outline = [None]
 
 
 def read_osm(load: Load) -> Source:
+    check_stream(load.path, has_lines=False)
     try:
         return read_selected(load, _Extract(load).elements())
     except (RuntimeError, ValueError, geo_library("osmium").InvalidLocationError) as error:

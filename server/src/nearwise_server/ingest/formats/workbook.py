@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise_server.ingest.formats.cells import HEADER_SEARCH_ROWS, find_header, grid_source
+from nearwise_server.ingest.sizes import check_archive
 from nearwise_server.ingest.source import Load, Source, choose_layer
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.extras import geo_library
 
 
 def read_workbook(load: Load) -> Source:
+    check_archive(load.path)
     calamine = geo_library("python_calamine")
     try:
         with calamine.CalamineWorkbook.from_path(load.path) as workbook:
