@@ -12,11 +12,13 @@ import fcntl
 import itertools
 import os
 import random
+import sqlite3
 import subprocess
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,13 +27,13 @@ import pyarrow.parquet as pq
 from benchmarks.harness import NEARWISE, running_server
 from nearwise import Client, NearwiseError
 from nearwise_server.store import open_store
-from nearwise_server.store.indexer import MAX_MERGE_WEIGHT
 from nearwise_server.store.sqlite import FILE_NAME
+from nearwise_server.store.store import NOTICE_FROM_ROWS
 
 TARGETS = ("write", "merge", "import", "indexing")
 WRITERS, GROUPS_EACH, GROUP_ROWS = 3, 8, 100
-# Large enough to be indexed under the cache's lock.
-IMPORT_ROWS = MAX_MERGE_WEIGHT
+# Large enough to be put on notice, and indexed under the cache's lock.
+IMPORT_ROWS = NOTICE_FROM_ROWS
 
 
 class Crashes:
@@ -108,13 +110,14 @@ class Crashes:
         return subprocess.Popen([NEARWISE, "import", *arguments], stderr=subprocess.DEVNULL)
 
     def crash_import(self, server, client: Client, target: str) -> bool:
-        # The server has written, so the WAL exists, and only the import will touch it.
         self.acknowledged.append(client.delete("written", ["absent"]))
-        wal = self.store / f"{FILE_NAME}-wal"
-        untouched = wal.stat().st_mtime_ns
+        earlier = self.posted_notices()
         importer = self.start_import()
-        wait_for(lambda: wal.stat().st_mtime_ns != untouched)
+        wait_for(lambda: self.posted_notices() - earlier or importer.poll() is not None)
         if target == "import":
+            # The commit begins as soon as the rows are taken off notice.
+            if self.rng.random() < 0.8:
+                wait_for(lambda: not self.posted_notices() - earlier)
             time.sleep(self.rng.choice([0, self.rng.uniform(0, 0.005)]))
             importer.kill()
             hit = importer.wait() != 0
@@ -124,6 +127,10 @@ class Crashes:
             self.possible_imports = {max(self.possible_imports)}
         server.process.kill()
         return hit
+
+    def posted_notices(self) -> set[tuple[str]]:
+        with closing(sqlite3.connect(self.store / FILE_NAME)) as connection:
+            return set(connection.execute("SELECT notice FROM nearwise_notice_parts"))
 
     def kill_while_indexing(self, process) -> bool:
         wait_for(self.is_indexing, seconds=10)

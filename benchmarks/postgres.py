@@ -1,4 +1,4 @@
-"""A real PostgreSQL on loopback, in a temporary folder."""
+"""A real PostgreSQL on loopback, in a temporary folder, with a standby or a pooler at need."""
 
 import itertools
 import os
@@ -21,6 +21,7 @@ class Postgres:
         self.bin = Path(program("initdb", *debian)).resolve().parent
         self.port = free_port()
         self._folder = folder
+        self._program = program
         self._numbers = itertools.count()
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
@@ -30,9 +31,7 @@ class Postgres:
         self._run("initdb", "-U", "nearwise", "--pwfile=password", "-A", "md5", "-N", "-E", "UTF8")
 
     def start(self):
-        # Only processes crash here, and without fsync they recover many times sooner.
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
-        self._run("pg_ctl", "start", "-w", "-l", "log", "-o", options)
+        self._start(self.port, "data")
 
     def stop(self):
         """As in a crash: no checkpoint, and no goodbye to clients."""
@@ -41,22 +40,60 @@ class Postgres:
     def url(self, database):
         return f"postgresql://nearwise:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        return self.url(self._create("DATABASE"))
+    def new_database(self, options=""):
+        return self.url(self._create("DATABASE", options))
+
+    @contextmanager
+    def standby(self):
+        """Gives its port. It is a copy of the databases as they are now."""
+        port, source = free_port(), f"--dbname={self.url('postgres')}"
+        self._run("pg_basebackup", source, "-R", "-N", "--checkpoint=fast", data="standby")
+        self._start(port, "standby")
+        try:
+            yield port
+        finally:
+            self._run("pg_ctl", "stop", "-w", "-m", "immediate", data="standby")
+            shutil.rmtree(self._folder / "standby")
+
+    @contextmanager
+    def pooler(self):
+        """Gives the port of a PgBouncer that lends each transaction the next of its connections."""
+        port = free_port()
+        (self._folder / "users").write_text(f'"nearwise" "{PASSWORD}"\n')
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = md5\nauth_file = users\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        command = [self._program("pgbouncer"), "--quiet", "pgbouncer.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as process:
+            try:
+                ready = [self.bin / "pg_isready", "--quiet", "-h", "127.0.0.1", "-p", str(port)]
+                while subprocess.run(ready).returncode:
+                    if process.poll() is not None:
+                        raise RuntimeError("PgBouncer did not start")
+                yield port
+            finally:
+                process.kill()
 
     def new_schema(self):
         """As good as a database for a store, and hundreds of files smaller."""
         return f"{self.url('postgres')}?options=-csearch_path%3D{self._create('SCHEMA')}"
 
-    def _create(self, what):
+    def _start(self, port, data):
+        # Only processes crash here, and without fsync they recover many times sooner.
+        options = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off"
+        self._run("pg_ctl", "start", "-w", "-l", f"{data}.log", "-o", options, data=data)
+
+    def _create(self, what, options=""):
         name = f"store{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE {what} {name}")
+            connection.execute(f"CREATE {what} {name} {options}")
         return name
 
-    def _run(self, name, *arguments):
+    def _run(self, name, *arguments, data="data"):
         subprocess.run(
-            [self.bin / name, "-D", "data", *arguments],
+            [self.bin / name, "-D", data, *arguments],
             cwd=self._folder,
             user=self._user,
             stdout=subprocess.DEVNULL,

@@ -3,7 +3,9 @@ from grpc import StatusCode
 
 from nearwise.v1 import data_pb2
 from nearwise_server.rpc import revisions
+from nearwise_server.store import log, open_store
 from tests.serving import ask, eventually, hits_of, refusal, serving, town
+from tests.store.samples import flats, forget_after, sql
 
 
 def token_after(served, request):
@@ -93,7 +95,91 @@ def test_old_revisions_give_way_when_they_fill_their_memory(live):
     for number in range(5):
         request = data_pb2.CreateCollectionRequest(name=f"spare{number}", kind="KIND_OBJECTS")
         live.stub.CreateCollection(request)
+    assert live.metric("nearwise_retained_revisions") == 2
+    # The store still has it, as it was before the other collections came.
+    assert ids(live.hits(ask(resume_token=token))) == "cde"
+
+
+def pages_through_writes(live):
+    """The rest of the ranking, by token, at each of a series of revisions."""
+    expected = {}
+    for write in (
+        lambda: live.put("flats", a=7, f=6),
+        lambda: live.remove("flats", "d"),
+        lambda: live.put("places", "coffee", kiosk=6),
+        lambda: live.put("flats", d=3, g=1),
+        lambda: live.remove("places", "cafe"),
+    ):
+        write()
+        expected[token_after(live, ask(k=2))] = live.hits(ask())[2:]
+    return expected
+
+
+def assert_resumes(served, expected):
+    for token, rest in expected.items():
+        assert served.hits(ask(resume_token=token)) == rest
+
+
+def test_a_token_works_on_a_server_that_skipped_its_revision(live, tmp_path):
+    with serving(store=str(tmp_path / "store")) as other:
+        with other.server.live._turn:
+            expected = pages_through_writes(live)
+        assert_resumes(other, expected)
+
+
+@pytest.mark.parametrize("since", ["merges", "an import", "a drop"])
+def test_a_token_works_on_a_server_that_started_later(live, tmp_path, since):
+    expected = pages_through_writes(live)
+    if since == "an import":
+        with open_store(str(tmp_path / "store"), create=False) as store:
+            store.import_rows("flats", flats("xyz"), replace=True)
+    elif since == "a drop":
+        live.stub.DropCollection(data_pb2.DropCollectionRequest(name="flats"))
+    for number in range(3):
+        live.put("places", "coffee", **{f"new{number}": number})
+        live.server.live.merge()
+    with serving(store=str(tmp_path / "store")) as later:
+        assert_resumes(later, expected)
+
+
+def test_a_token_that_is_kept_in_use_stays_good_on_other_servers(live, tmp_path, monkeypatch):
+    def let_pass(seconds):
+        now = log.now_ms
+        monkeypatch.setattr(log, "now_ms", lambda ahead=0: now(ahead + seconds))
+
+    def compact():
+        live.put("flats", z=9)
+        live.server.live.merge()
+        live.server.live.merge()
+
+    location = str(tmp_path / "store")
+    idle = token_after(live, ask(k=2))
+    live.put("flats", a=7)
+    used, rest = token_after(live, ask(k=2)), live.hits(ask())[2:]
+    live.remove("flats", "d")
+    let_pass(50)
+    with serving(store=location) as second:
+        assert_resumes(second, {used: rest})
+        second.server.live._lease()
+    let_pass(50)
+    compact()
+    with serving(store=location) as third:
+        assert refusal(third.stub.Search, ask(resume_token=idle)).reason == "REVISION_EXPIRED"
+        assert_resumes(third, {used: rest})
+        third.server.live._lease()
+    let_pass(100)
+    compact()
+    assert sql(location, "SELECT count(*) FROM nearwise_log WHERE collection = 'flats'") == [(2,)]
+
+
+def test_a_token_from_a_history_that_a_restore_lost_has_expired(live, tmp_path):
+    location = str(tmp_path / "store")
+    lost = live.put("flats", z=0)
+    token = token_after(live, ask(k=2))
+    forget_after(location, lost - 1)
+    eventually(lambda: ids(live.hits(ask())) == "abcde")
     assert refusal(live.stub.Search, ask(resume_token=token)).reason == "REVISION_EXPIRED"
+    assert ids(live.hits(ask(resume_token=token, allow_newer_revision=True))) == "bcde"
 
 
 def test_min_revision_waits_for_a_write(live):

@@ -3,7 +3,7 @@ import pytest
 from benchmarks.postgres import running_postgres
 from nearwise_server.store import open_store
 from tests.store.programs import program
-from tests.store.samples import Follower
+from tests.store.samples import Follower, cafes, flats
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +33,19 @@ def store(location):
 
 
 @pytest.fixture
+def filled(store, location):
+    store.import_rows("flats", flats("ab", price=1), replace=False)
+    store.import_rows("cafes", cafes("xy"), replace=False)
+    return location
+
+
+@pytest.fixture
 def follow():
     """Starts LiveData on a location, and closes it after the test."""
     followers = []
 
-    def start(location):
-        followers.append(Follower(location))
+    def start(location, **options):
+        followers.append(Follower(location, **options))
         return followers[-1]
 
     yield start

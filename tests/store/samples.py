@@ -64,6 +64,17 @@ def sql(location, statement):
         return cursor.fetchall() if cursor.description else None
 
 
+def forget_after(location, revision):
+    """What restoring a backup does."""
+    tables = ("nearwise_revisions", "nearwise_log")
+    deletes = ";".join(f"DELETE FROM {table} WHERE revision > {revision}" for table in tables)
+    if location.startswith("postgresql://"):
+        sql(location, deletes)
+    else:
+        with closing(sqlite3.connect(Path(location, FILE_NAME))) as connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {deletes}; COMMIT")
+
+
 @contextmanager
 def refused(reason, message=None):
     with pytest.raises(UserError, match=message) as caught:
@@ -75,14 +86,18 @@ def refused(reason, message=None):
 class Follower:
     """A started LiveData, with all that it told its listener."""
 
-    def __init__(self, location):
-        self.publications, self.merges, self.failures = [], [], []
+    def __init__(self, location, token_seconds=0):
+        self.token_seconds = token_seconds
+        self.publications, self.merges, self.failures, self.restores = [], [], [], 0
         self.live = LiveData(location, self)
         self.live.start()
         self.write = self.live.write
 
     def published(self, snapshot, changes):
         self.publications.append((snapshot, changes))
+
+    def restored(self):
+        self.restores += 1
 
     def merged(self, seconds):
         self.merges.append(seconds)

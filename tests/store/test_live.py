@@ -3,26 +3,23 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
+import grimp
 import pytest
 
+from nearwise_server.index import files
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.store.indexer import MAX_MERGE_WEIGHT, MIN_MERGE_WEIGHT
+from nearwise_server.store.version import MAX_MERGE_WEIGHT, MIN_MERGE_WEIGHT
 from tests.store.programs import eventually
 from tests.store.samples import append, cafes, contents, flats, refused, sql
 
 
-@pytest.fixture
-def filled(store, location):
-    store.import_rows("flats", flats("ab", price=1), replace=False)
-    store.import_rows("cafes", cafes("xy"), replace=False)
-    return location
-
-
 def index_names(store):
-    return [path.name.partition("-")[0] for path in store.index_folder.iterdir()]
+    return [path.name.partition("-")[0] for path in store.index_folder.glob("[0-9]*")]
 
 
 def test_a_write_is_published_when_answered_and_survives_a_restart(location, follow):
@@ -203,28 +200,48 @@ def test_a_server_without_room_for_an_index_works_and_says_so(filled, store, fol
     assert "cannot keep the index" in str(follower.failures[0])
 
 
-def forget_after(location, revision):
-    """What restoring a backup does."""
-    for table in ("revisions", "log"):
-        sql(location, f"DELETE FROM nearwise_{table} WHERE revision > {revision}")
+def test_an_index_of_other_code_is_rebuilt(filled, store, follow, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "_code_version", lambda: b"another version")
+        follow(filled).live.close()
+    before = set(store.index_folder.glob("piece-*"))
+    assert follow(filled).rows("flats") == contents(flats("ab", price=1))
+    assert before and before.isdisjoint(store.index_folder.iterdir())
 
 
-def test_an_index_of_a_history_lost_in_a_restore_is_not_used(filled, store, follow):
+def test_the_index_files_know_every_source_that_they_depend_on():
+    graph = grimp.build_graph("nearwise_server", cache_dir=None)
+    # That one says only where compiled kernels go.
+    used = graph.find_upstream_modules(files.__name__) - {"nearwise_server.cache_folder"}
+    assert "nearwise_server.spatial.forest" in used
+    assert {Path(find_spec(module).origin) for module in used} <= set(files._sources())
+
+
+def test_a_merge_writes_and_maps_only_what_changed(filled, store, follow):
+    def untouched(follower):
+        snapshot = follower.live.snapshot
+        segment = snapshot.collection("cafes").parts[0].segment
+        return segment, snapshot.gaps[segment, "hotels"]
+
+    def inodes():
+        return {path: path.stat().st_ino for path in store.index_folder.glob("piece-*/index.bin")}
+
+    store.import_rows("hotels", flats("h"), replace=False)
+    followers = [follow(filled), follow(filled)]
+    mapped, before = [*map(untouched, followers)], inodes()
+    followers[1].reach(followers[0].write(Upsert("flats", flats("c"))))
+    for follower in followers:
+        follower.live.merge()
+        assert follower.live.snapshot.recent_rows == 0
+    assert [*map(untouched, followers)] == mapped
+    # Of three collections and two sets of gaps, the flats and their gaps are new.
+    assert (len(inodes()), len(inodes().items() & before.items())) == (5, 3)
+
+
+def test_a_merge_makes_up_for_a_cache_that_was_removed(filled, store, follow, monkeypatch):
     first = follow(filled)
-    first.write(Upsert("flats", flats(["lost"])))
+    shutil.rmtree(store.index_folder)
+    first.write(Upsert("flats", flats("c")))
     first.live.merge()
-    first.live.close()
-    forget_after(filled, 2)
-    append(store, Upsert("flats", flats(["kept"])))
-    assert set(follow(filled).rows("flats")) == {"a", "b", "kept"}
-
-
-def test_a_server_ahead_of_a_restored_store_never_writes_to_it(filled, store, follow):
-    follower = follow(filled)
-    follower.write(Upsert("flats", flats(["lost"])))
-    forget_after(filled, 2)
-    with refused(Reason.STORE_UNAVAILABLE, "restart the server"):
-        follower.write(Delete("flats", ["a"]))
-    append(store, Upsert("flats", flats("c")), Upsert("flats", flats("d")))
-    follower.reach(4)
-    assert set(follower.rows("flats")) == set("abcd")
+    monkeypatch.delattr(Snapshot, "merged")
+    assert set(follow(filled).rows("cafes")) == {"x", "y"}

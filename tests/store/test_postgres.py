@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -93,3 +94,42 @@ def test_passwords_stay_out_of_messages_and_logs(postgres, template, caplog):
     with pytest.raises(UserError) as caught:
         open_store(url, create=True)
     assert PASSWORD not in "".join(traceback.format_exception(caught.value)) + caplog.text
+
+
+def test_a_pooler_in_transaction_mode_fails_no_write(postgres, follow, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearwise_server.store.postgres.cache_folder", lambda: tmp_path)
+    direct = postgres.new_database()
+    sql(direct, f"ALTER DATABASE {direct.rpartition('/')[2]} SET synchronous_commit = off")
+    with postgres.pooler() as port:
+        url = direct.replace(f":{postgres.port}/", f":{port}/")
+        followers = [follow(url), follow(url)]
+        followers[0].write(Replace("flats", flats("")))
+        with ThreadPoolExecutor(2) as pool:
+            writes = pool.map(
+                lambda n: followers[n % 2].write(Upsert("flats", flats([n]))), range(60)
+            )
+            assert sorted(writes) == list(range(2, 62))
+        assert [follower.failures for follower in followers] == [[], []]
+        with open_store(url, create=False) as store:
+            for _ in range(8):
+                with store.writing() as log:
+                    assert log._value("SHOW synchronous_commit") == "on"
+                    assert log._value("SHOW lock_timeout") == "8s"
+                # Nor is anything left for the pooler's other clients.
+                assert sql(url, "SHOW lock_timeout") == [("0",)]
+
+
+def test_of_several_hosts_the_one_that_takes_writes_is_used(postgres, postgres_url):
+    with postgres.standby() as port:
+        url = postgres_url.replace("@", f"@127.0.0.1:{port},")
+        assert sql(url, "SELECT pg_is_in_recovery()") == [(True,)]
+        with open_store(url, create=True) as store:
+            assert store.import_rows("flats", flats("a"), replace=False) == 1
+
+
+def test_a_database_without_an_encoding_holds_a_store(postgres):
+    url = postgres.new_database("ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    with open_store(url, create=True) as store:
+        store.import_rows("flats", flats("é"), replace=False)
+    with open_store(url, create=False) as store:
+        assert store.read_rows("flats") == flats("é")

@@ -31,6 +31,9 @@ def test_replacing_must_be_asked_for_and_frees_the_old_rows(store, location):
     assert store.read_rows("flats") == flats("ab")
     assert store.import_rows("flats", flats("c"), replace=True) == 2
     assert store.read_rows("flats") == flats("c")
+    # The old rows stay for as long as a token may ask for them.
+    assert store.oldest_resumable(token_seconds=60) == 0
+    store.prune(store.oldest_resumable(token_seconds=0))
     assert sql(location, "SELECT revision FROM nearwise_log") == [(2,)]
 
 

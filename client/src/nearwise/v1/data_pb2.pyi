@@ -128,12 +128,17 @@ class Collection(google.protobuf.message.Message):
     EXTENT_FIELD_NUMBER: builtins.int
     ATTRIBUTES_FIELD_NUMBER: builtins.int
     WORDS_FIELD_NUMBER: builtins.int
+    FAILURE_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___Kind.ValueType
     planar: builtins.bool
     """Positions are x and y, and distances Euclidean in their unit."""
     size: builtins.int
     """Rows."""
+    failure: builtins.str
+    """Why this server could not index it, or empty. With one, it can only be dropped or replaced,
+    and its size, extent, attributes and words are unset.
+    """
     @property
     def extent(self) -> nearwise.v1.common_pb2.Box:
         """Holds every row. Unset where there are none."""
@@ -154,9 +159,10 @@ class Collection(google.protobuf.message.Message):
         extent: nearwise.v1.common_pb2.Box | None = ...,
         attributes: collections.abc.Mapping[builtins.str, global___AttributeType.ValueType] | None = ...,
         words: collections.abc.Iterable[global___WordCount] | None = ...,
+        failure: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["extent", b"extent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "extent", b"extent", "kind", b"kind", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "extent", b"extent", "failure", b"failure", "kind", b"kind", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]) -> None: ...
 
 global___Collection = Collection
 

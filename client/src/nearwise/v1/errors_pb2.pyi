@@ -46,7 +46,7 @@ class _ErrorReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     ERROR_REASON_STORE_FULL: _ErrorReason.ValueType  # 9
     """RESOURCE_EXHAUSTED. The store's disk is full; reads go on."""
     ERROR_REASON_STORE_UNREADABLE: _ErrorReason.ValueType  # 10
-    """DATA_LOSS. The store is damaged or of a newer format."""
+    """DATA_LOSS. The store is damaged or of a newer format, or the collection could not be indexed."""
     ERROR_REASON_OVERLOADED: _ErrorReason.ValueType  # 11
     """RESOURCE_EXHAUSTED. Try again after a pause."""
     ERROR_REASON_UNAUTHENTICATED: _ErrorReason.ValueType  # 12
@@ -81,7 +81,7 @@ ERROR_REASON_STORE_UNAVAILABLE: ErrorReason.ValueType  # 8
 ERROR_REASON_STORE_FULL: ErrorReason.ValueType  # 9
 """RESOURCE_EXHAUSTED. The store's disk is full; reads go on."""
 ERROR_REASON_STORE_UNREADABLE: ErrorReason.ValueType  # 10
-"""DATA_LOSS. The store is damaged or of a newer format."""
+"""DATA_LOSS. The store is damaged or of a newer format, or the collection could not be indexed."""
 ERROR_REASON_OVERLOADED: ErrorReason.ValueType  # 11
 """RESOURCE_EXHAUSTED. Try again after a pause."""
 ERROR_REASON_UNAUTHENTICATED: ErrorReason.ValueType  # 12

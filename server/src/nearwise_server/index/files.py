@@ -4,7 +4,9 @@ import hashlib
 import json
 import mmap
 import unicodedata
+from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,17 +15,23 @@ import pyarrow as pa
 import xxhash
 
 from nearwise_server.index.collection import Collection
-from nearwise_server.index.gaps import Gaps
+from nearwise_server.index.gaps import Gaps, settled
 from nearwise_server.index.inverted_file import InvertedFile
 from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.index.segment import Part, Segment
-from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.snapshot import Snapshot, Unindexed
 from nearwise_server.kernel.strings import StringTable
 from nearwise_server.kernel.structs import Struct
 from nearwise_server.model.rows import Box, Kind, Rows
 
 _ALIGNMENT = 64
 _DATA, _MANIFEST, _CHECKSUM = "index.bin", "index.json", "checksum"
+# Whatever decides the files' layout or the analysis of words is in these.
+_SOURCE_PACKAGES = ("index", "spatial", "text", "kernel", "model")
+_TEXT_LIBRARIES = ("opencc", "regex")
+
+# The units of an index that can be saved alone, and so be shared between revisions.
+Piece = Segment | Gaps
 
 
 class UnusableIndex(Exception):
@@ -32,30 +40,74 @@ class UnusableIndex(Exception):
 
 def save(snapshot: Snapshot, folder: Path) -> None:
     """`snapshot` must be freshly built or merged, and `folder` must not exist."""
-    folder = Path(folder)
-    folder.mkdir(parents=True)
-    segments = {}
+    _write_folder(folder, lambda file: _outline(snapshot, lambda one: _write_piece(file, one)))
+
+
+def load(folder: Path) -> Snapshot:
+    memory, outline = _read_folder(folder)
+    return _assemble(outline, lambda saved: _read_piece(memory, saved))
+
+
+def save_outline(snapshot: Snapshot, folder: Path, name_of: Callable[[Piece], str]) -> None:
+    """Like `save`, but with only the names of its pieces, which are kept elsewhere."""
+    _write_folder(folder, lambda _: _outline(snapshot, name_of))
+
+
+def load_outline(folder: Path, piece_called: Callable[[str], Piece]) -> Snapshot:
+    return _assemble(_read_folder(folder)[1], piece_called)
+
+
+def save_piece(piece: Piece, folder: Path) -> None:
+    _write_folder(folder, lambda file: _write_piece(file, piece))
+
+
+def load_piece(folder: Path) -> Piece:
+    return _read_piece(*_read_folder(folder))
+
+
+def _outline(snapshot: Snapshot, keep: Callable[[Piece], Any]) -> dict[str, Any]:
+    names = {}
     for name, collection in snapshot.collections.items():
         (part,) = collection.parts
         assert not part.deleted_count
-        segments[name] = part.segment
-    names = {segment: name for name, segment in segments.items()}
+        names[part.segment] = name
+    return {
+        "revision": snapshot.revision,
+        "segments": {name: keep(segment) for segment, name in names.items()},
+        "gaps": [
+            [names[segment], objects, keep(gaps)]
+            for (segment, objects), gaps in snapshot.gaps.items()
+        ],
+        "unindexed": dict(snapshot.unindexed),
+    }
+
+
+def _assemble(outline: dict[str, Any], fetch: Callable[[Any], Any]) -> Snapshot:
+    segments = {name: fetch(kept) for name, kept in outline["segments"].items()}
+    return Snapshot(
+        outline["revision"],
+        {name: Collection(name, (Part.whole(segment),)) for name, segment in segments.items()},
+        {(segments[name], objects): fetch(kept) for name, objects, kept in outline["gaps"]},
+        {
+            name: Unindexed(Kind(kind), *rest)
+            for name, (kind, *rest) in outline["unindexed"].items()
+        },
+    )
+
+
+def _write_folder(folder: Path, write: Callable[[BinaryIO], dict[str, Any]]) -> None:
+    """`write` fills the data file and returns the manifest."""
+    folder = Path(folder)
+    folder.mkdir(parents=True)
     with (folder / _DATA).open("wb") as file:
         # An empty file cannot be mapped.
         file.write(bytes(_ALIGNMENT))
-        manifest = {
-            "revision": snapshot.revision,
-            "segments": {name: _write_segment(file, one) for name, one in segments.items()},
-            "gaps": [
-                [names[segment], objects, _write(file, gaps)]
-                for (segment, objects), gaps in snapshot.gaps.items()
-            ],
-        }
+        manifest = write(file)
     (folder / _MANIFEST).write_text(json.dumps(manifest))
     (folder / _CHECKSUM).write_bytes(_checksum(folder))
 
 
-def load(folder: Path) -> Snapshot:
+def _read_folder(folder: Path) -> tuple[memoryview, dict[str, Any]]:
     folder = Path(folder)
     try:
         if (folder / _CHECKSUM).read_bytes() != _checksum(folder):
@@ -63,18 +115,9 @@ def load(folder: Path) -> Snapshot:
         manifest = json.loads((folder / _MANIFEST).read_text())
         with (folder / _DATA).open("rb") as file:
             # Copy on write, because gaps are lowered in place.
-            memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)), manifest
     except OSError as error:
         raise UnusableIndex(f"the index in {folder} cannot be read: {error}") from error
-    segments = {name: _read_segment(memory, one) for name, one in manifest["segments"].items()}
-    return Snapshot(
-        manifest["revision"],
-        {name: Collection(name, (Part.whole(segment),)) for name, segment in segments.items()},
-        {
-            (segments[features], objects): _read(memory, Gaps, gaps)
-            for features, objects, gaps in manifest["gaps"]
-        },
-    )
 
 
 def _checksum(folder: Path) -> bytes:
@@ -88,9 +131,24 @@ def _checksum(folder: Path) -> bytes:
 @cache
 def _code_version() -> bytes:
     """Changes whenever the layout or the analysis of words could have."""
-    package = Path(__file__).parent.parent
-    sources = sorted([*package.glob("index/*.py"), *package.glob("text/*.py")])
-    return b"".join([unicodedata.unidata_version.encode(), *map(Path.read_bytes, sources)])
+    versions = " ".join([unicodedata.unidata_version, *map(version, _TEXT_LIBRARIES)])
+    return xxhash.xxh3_128_digest(b"".join([versions.encode(), *map(Path.read_bytes, _sources())]))
+
+
+def _sources() -> list[Path]:
+    root = Path(__file__).parent.parent
+    paths = (path for package in _SOURCE_PACKAGES for path in (root / package).rglob("*"))
+    return sorted(path for path in paths if path.is_file() and "__pycache__" not in path.parts)
+
+
+def _write_piece(file: BinaryIO, piece: Piece) -> dict[str, Any]:
+    if isinstance(piece, Gaps):
+        return {"gaps": _write(file, settled(piece))}
+    return _write_segment(file, piece)
+
+
+def _read_piece(memory: memoryview, saved: dict[str, Any]) -> Piece:
+    return _read(memory, Gaps, saved["gaps"]) if "gaps" in saved else _read_segment(memory, saved)
 
 
 def _write_segment(file: BinaryIO, segment: Segment) -> dict[str, Any]:

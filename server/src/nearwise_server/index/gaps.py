@@ -51,7 +51,22 @@ def measure_gaps(index: InvertedFile, objects: ObjectSet) -> Gaps:
 def lower_gaps(gaps: Gaps, index: InvertedFile, new_objects: ObjectSet) -> None:
     # Two threads lowering one gap could leave the higher of their values.
     with _lowering:
-        _lower(gaps, index, new_objects)
+        try:
+            _lower(gaps, index, new_objects)
+        except BaseException:
+            # As in `settled`, the cells may now be too high for good. Zero is always safe.
+            gaps.least.fill(0)
+            raise
+
+
+def settled(gaps: Gaps) -> Gaps:
+    """A copy from between two lowerings.
+
+    A lowering does the features first and then their cells. A copy from halfway would keep its
+    cells too high for good, since repeating the write finds no feature left to lower.
+    """
+    with _lowering:
+        return Gaps(**{name: getattr(gaps, name).copy() for name in Gaps.hints})
 
 
 def _lower(gaps: Gaps, index: InvertedFile, new_objects: ObjectSet) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
@@ -19,11 +20,29 @@ from nearwise_server.model.rows import Kind, Rows
 GapTable = Mapping[tuple[Segment, str], Gaps]
 
 
+class Unindexed(NamedTuple):
+    """A stored collection that could not be indexed. It can only be dropped or replaced."""
+
+    kind: Kind
+    planar: bool
+    cause: str
+
+    def refusal(self, name: str, field: str = "collection") -> UserError:
+        message = (
+            f"collection {quoted(name)} could not be indexed ({self.cause}); drop it, or export it,"
+            " mend it and import it with --replace"
+        )
+        return UserError(message, Reason.STORE_UNREADABLE, field)
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     revision: int = 0
     collections: Mapping[str, Collection] = field(default_factory=dict)
     gaps: GapTable = field(default_factory=dict)
+    unindexed: Mapping[str, Unindexed] = field(default_factory=dict)
+    # Tells this revision from its namesake in a history that a restore lost. Only a store sets it.
+    stamp: str = ""
     _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -61,10 +80,17 @@ class Snapshot:
         }
         if name in fitting:
             return fitting[name]
-        if not name and len(fitting) == 1:
+        if not name and len(fitting) == 1 and not self.unindexed:
             return next(iter(fitting.values()))
-        known = ", ".join(sorted(fitting)[:30]) or "there is none"
-        ambiguous = bool(fitting) and (not name or name in self.collections)
+        # An unindexed collection still counts, or a search meant for it would go to another.
+        names = [*fitting, *(n for n, one in self.unindexed.items() if kind in (None, one.kind))]
+        meant = names[0] if not name and len(names) == 1 else name
+        if meant in fitting:
+            return fitting[meant]
+        if meant in self.unindexed:
+            raise self.unindexed[meant].refusal(meant, field)
+        known = ", ".join(sorted(names)[:30]) or "there is none"
+        ambiguous = bool(names) and (not name or name in self.collections)
         reason = Reason.INVALID_FIELD if ambiguous else Reason.COLLECTION_NOT_FOUND
         what = f"a collection of {kind}" if kind else "a collection"
         raise invalid(field, name or None, f"the name of {what} ({known})", reason)
@@ -86,6 +112,8 @@ class Snapshot:
     def check(self, change: Change) -> None:
         if isinstance(change, Replace):
             return
+        if isinstance(change, Drop) and change.collection in self.unindexed:
+            return
         collection = self.collection(change.collection)
         if not isinstance(change, Upsert):
             return
@@ -106,10 +134,10 @@ class Snapshot:
         name, collections, gaps = change.collection, dict(self.collections), self.gaps
         match change:
             case Replace():
-                collections[name] = Collection.build(name, change.rows)
-                gaps = {pair: kept for pair, kept in gaps.items() if pair[1] != name}
+                built = Collection.build(name, change.rows)
+                return replace(self.with_collection(built), revision=revision)
             case Drop():
-                del collections[name]
+                return replace(self.without(name), revision=revision)
             case Delete():
                 collections[name] = collections[name].without(to_strings(change.ids))
             case Upsert():
@@ -119,7 +147,20 @@ class Snapshot:
                     for (segment, objects), kept in gaps.items():
                         if objects == name:
                             lower_gaps(kept, segment.inverted_file, added)
-        return Snapshot(revision, collections, _complete_gaps(collections, gaps))
+        return Snapshot(revision, collections, _complete_gaps(collections, gaps), self.unindexed)
+
+    def with_collection(self, collection: Collection) -> Snapshot:
+        """In place of any that has its name."""
+        rest = self.without(collection.name)
+        collections = {**rest.collections, collection.name: collection}
+        return replace(rest, collections=collections, gaps=_complete_gaps(collections, rest.gaps))
+
+    def without(self, name: str) -> Snapshot:
+        collections = {known: one for known, one in self.collections.items() if known != name}
+        unindexed = {known: one for known, one in self.unindexed.items() if known != name}
+        return Snapshot(
+            self.revision, collections, _complete_gaps(collections, self.gaps), unindexed
+        )
 
     def merged(self) -> Snapshot:
         """The same rows in one segment a collection, with gaps as tight as they can be."""
@@ -129,7 +170,7 @@ class Snapshot:
             for pair, gaps in self.gaps.items()
             if not self.collections[pair[1]].recent_rows
         }
-        return Snapshot(self.revision, collections, _complete_gaps(collections, tight))
+        return replace(self, collections=collections, gaps=_complete_gaps(collections, tight))
 
 
 def _only_new(last: Part, rows: Rows) -> ObjectSet:

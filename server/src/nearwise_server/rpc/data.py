@@ -115,7 +115,7 @@ class Data:
 
 def _describe(snapshot: Snapshot, words: int) -> bytes:
     response = data_pb2.ListCollectionsResponse(revision=snapshot.revision)
-    for name, collection in sorted(snapshot.collections.items()):
+    for name, collection in snapshot.collections.items():
         extent = collection.extent()
         described = response.collections.add(
             name=name,
@@ -131,6 +131,9 @@ def _describe(snapshot: Snapshot, words: int) -> bytes:
         if words and collection.kind is Kind.FEATURES:
             for word, features in collection.common_words(words):
                 described.words.add(word=word, features=features)
+    for name, (kind, planar, cause) in snapshot.unindexed.items():
+        response.collections.add(name=name, kind=f"KIND_{kind.name}", planar=planar, failure=cause)
+    response.collections.sort(key=lambda described: described.name)
     return response.SerializeToString()
 
 

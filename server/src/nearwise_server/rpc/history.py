@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 from time import monotonic
 from typing import NamedTuple
 
@@ -29,15 +30,20 @@ class Recipe(NamedTuple):
     """How to get the snapshot of a revision."""
 
     revision: int
+    stamp: str
     start: Snapshot
     changes: tuple[Change, ...] = ()
     change_bytes: int = 0
+
+    @staticmethod
+    def of(snapshot: Snapshot) -> Recipe:
+        return Recipe(snapshot.revision, snapshot.stamp, snapshot)
 
     def follow(self) -> Snapshot:
         snapshot = self.start
         for number, change in enumerate(self.changes, 1 - len(self.changes)):
             snapshot = snapshot.apply(change, self.revision + number)
-        return snapshot
+        return replace(snapshot, stamp=self.stamp)
 
 
 class _Kept(NamedTuple):
@@ -47,7 +53,7 @@ class _Kept(NamedTuple):
 
 
 class History:
-    """Keeps every revision, served here or not: a token may come from another replica."""
+    """Keeps every revision published here. The store rebuilds the others, more slowly."""
 
     def __init__(self, seconds: float, max_bytes: int):
         self._seconds = seconds
@@ -68,27 +74,42 @@ class History:
             until = monotonic() + self._seconds * _GRACE
             self._superseded[previous.revision] = _Kept(previous, until, self._newest_size)
             self._size += self._newest_size
-        self._newest, self._newest_size = Recipe(snapshot.revision, snapshot), _SNAPSHOT_BYTES
-        if previous and changes:
+        self._newest, self._newest_size = Recipe.of(snapshot), _SNAPSHOT_BYTES
+        # A collection may fail to index, which only the store's own replay allows for.
+        if previous and changes and not snapshot.unindexed:
             size = sum(map(_size_of, changes))
             steps, total = (*previous.changes, *changes), previous.change_bytes + size
             if len(steps) <= _MAX_REPLAYED_CHANGES and total <= _MAX_REPLAYED_BYTES:
-                self._newest = Recipe(snapshot.revision, previous.start, steps, total)
+                self._newest = Recipe(
+                    snapshot.revision, snapshot.stamp, previous.start, steps, total
+                )
                 self._newest_size = size
         self.expire()
 
-    def renew(self, snapshot: Snapshot) -> None:
+    def renew(self, snapshot: Snapshot) -> bool:
+        """False if it was to be kept for the full time anyway."""
         revision, until = snapshot.revision, monotonic() + self._seconds
         kept = self._superseded.get(revision)
-        if kept is None or kept.until < until:
-            self._in_use[revision] = _Kept(Recipe(revision, snapshot), until, 0)
-            self._in_use.move_to_end(revision)
-            self.expire()
+        if kept and kept.until >= until:
+            return False
+        self._in_use[revision] = _Kept(Recipe.of(snapshot), until, 0)
+        self._in_use.move_to_end(revision)
+        self.expire()
+        return True
 
     def find(self, revision: int) -> Recipe | None:
         self.expire()
         kept = self._in_use.get(revision) or self._superseded.get(revision)
         return kept.recipe if kept else None
+
+    def last_before(self, revision: int) -> Recipe | None:
+        earlier = (kept for known, kept in reversed(self._superseded.items()) if known < revision)
+        return next((kept.recipe for kept in earlier), None)
+
+    def clear(self) -> None:
+        self._newest, self._size = None, 0
+        self._superseded.clear()
+        self._in_use.clear()
 
     def expire(self) -> None:
         now = monotonic()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from ctypes import Array, c_uint64
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nearwise_server.index.snapshot import Snapshot
@@ -40,6 +41,33 @@ class Revisions:
         self._worker = worker
         self._published = asyncio.Event()
         self._waiting = 0
+        # Threads of their own: a store may be silent, and a rebuild may take seconds.
+        self._lookups = Background("questions to the store", settings.max_waiting)
+        self._rebuilds = Background("old revisions", settings.max_waiting)
+        self._rebuilding: dict[int, asyncio.Task[Snapshot | None]] = {}
+        # The revisions up to this one that calls still hold may be of a lost history.
+        self._restored_after = 0
+
+    @property
+    def stamp(self) -> str:
+        """Names the history of the newest revision. It is empty for plain files."""
+        return self.newest.stamp
+
+    async def passed_through(self, revision: int, stamp: str) -> bool:
+        """Whether the store's history has that revision, even if this server is yet to see it."""
+        if (revision, stamp) == (self.newest.revision, self.stamp):
+            return True
+        if self.live is None:
+            return False
+        return await self._lookups.run(partial(self.live.passed_through, revision, stamp))
+
+    def restored(self) -> None:
+        self._restored_after = self.newest.revision
+        self.history.clear()
+
+    def close(self) -> None:
+        self._lookups.close()
+        self._rebuilds.close()
 
     def publish(self, snapshot: Snapshot, changes: Sequence[Change] | None) -> None:
         self.newest = snapshot
@@ -68,25 +96,62 @@ class Revisions:
             raise UserError(message, Reason.REVISION_NOT_REACHED, field)
         return self.newest
 
-    async def resumed(self, revision: int, allow_newer: bool, min_revision: int) -> Snapshot:
+    async def resumed(
+        self, revision: int, allow_newer: bool, min_revision: int, stamp: str | None = None
+    ) -> Snapshot:
         """The revision of a resume token, or the newest where that is gone and may be replaced."""
-        newest = await self.at_least(revision, "resume_token")
-        if newest.revision == revision:
-            return newest
-        if revision >= min_revision and (recipe := self.history.find(revision)):
-            return await self._reads.run(recipe.follow) if recipe.changes else recipe.start
+        snapshot = None
+        try:
+            if self.live is None or revision >= min_revision:
+                snapshot = await self._find(revision)
+        except UserError as error:
+            if not (allow_newer and error.reason is Reason.STORE_UNAVAILABLE):
+                raise
+        if snapshot and stamp in (None, snapshot.stamp):
+            return snapshot
         if allow_newer:
-            return newest
+            return self.newest
         message = (
             f"resume_token is for revision {revision}, which has expired; start again, or set"
-            f" allow_newer_revision to go on at revision {newest.revision}"
+            f" allow_newer_revision to go on at revision {self.newest.revision}"
         )
         raise UserError(message, Reason.REVISION_EXPIRED, "resume_token")
 
     def served(self, snapshot: Snapshot) -> None:
         """A token for this snapshot has gone out, and must stay good for the full time."""
-        if snapshot.revision != self.newest.revision:
-            self.history.renew(snapshot)
+        revision = snapshot.revision
+        is_old = self._restored_after < revision != self.newest.revision
+        if is_old and self.history.renew(snapshot) and self.live:
+            self.live.keep_resumable(revision)
+
+    async def _find(self, revision: int) -> Snapshot | None:
+        live = self.live
+        if live and revision > self.newest.revision:
+            # One that the store lacks was lost in a restore, and no wait would bring it.
+            if not await self._lookups.run(partial(live.position_of, revision)):
+                return None
+            await self.at_least(revision, "resume_token")
+        if revision == self.newest.revision:
+            return self.newest
+        if recipe := self.history.find(revision):
+            return await self._reads.run(recipe.follow) if recipe.changes else recipe.start
+        if live is None:
+            return None
+        # Callers share a rebuild, and one that gives up leaves the result for its retry.
+        if revision not in self._rebuilding:
+            self._rebuilding[revision] = asyncio.create_task(self._rebuild(live, revision))
+        return await asyncio.shield(self._rebuilding[revision])
+
+    async def _rebuild(self, live: LiveData, revision: int) -> Snapshot | None:
+        earlier = self.history.last_before(revision)
+        job = partial(live.resumable, revision, earlier.follow if earlier else None)
+        try:
+            snapshot = await self._rebuilds.run(job)
+        finally:
+            del self._rebuilding[revision]
+        if snapshot:
+            self.served(snapshot)
+        return snapshot
 
     async def _catch_up(self, live: LiveData, revision: int) -> None:
         if self._waiting >= self._settings.max_waiting:

@@ -32,10 +32,11 @@ _EXPIRY_SECONDS = 0.25
 
 
 class Service:
-    """It is also the store's `Listener`, whose three methods are called from other threads."""
+    """It is also the store's `Listener`, whose methods are called from other threads."""
 
     def __init__(self, settings: Settings, shared: Shared):
         self._loop = asyncio.get_running_loop()
+        self.token_seconds = settings.keep_revisions
         self._metrics = metrics = Metrics(shared.cells)
         self._reads = reads = Background("reads", settings.max_waiting)
         self._writes = Background("writes", settings.max_waiting)
@@ -86,11 +87,16 @@ class Service:
         self._expiring.cancel()
         self._reads.close()
         self._writes.close()
+        self.revisions.close()
         if self.revisions.live:
             self.revisions.live.close()
 
     def published(self, snapshot: Snapshot, changes: Sequence[Change] | None) -> None:
         self._loop.call_soon_threadsafe(self._publish, snapshot, changes)
+
+    def restored(self) -> None:
+        log("store restored", logging.WARNING)
+        self._loop.call_soon_threadsafe(self.revisions.restored)
 
     def merged(self, seconds: float) -> None:
         log("merged", seconds=round(seconds, 3))

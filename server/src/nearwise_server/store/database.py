@@ -1,5 +1,6 @@
 """What the store needs from a database. All else is the same SQL on every back end."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,6 +12,11 @@ from nearwise_server.model.errors import Reason, UserError
 
 # How long a write waits for another process's write, such as an import.
 LOCK_SECONDS = 8
+
+
+def now_ms(ahead: float = 0) -> int:
+    """The time as the tables hold it, `ahead` seconds from now. No ranking depends on it."""
+    return round((time.time() + ahead) * 1000)
 
 
 class Cursor(Iterable[Any], Protocol):
@@ -45,6 +51,17 @@ class Database(ABC):
     @abstractmethod
     def index_folder(self, identity: str) -> Path:
         """Where this machine keeps the store's index files."""
+
+    @abstractmethod
+    def has_table(self, connection: Connection, name: str) -> bool: ...
+
+    @abstractmethod
+    def prepare_to_write(self) -> None:
+        """Set what durable, concurrent writes need, and a restored backup may lack."""
+
+    @abstractmethod
+    def check_restored(self, connection: Connection) -> None:
+        """Refuse a store whose restore is still under way."""
 
     @abstractmethod
     def _connect(self) -> Connection: ...

@@ -1,58 +1,17 @@
 """The slow ways to a snapshot: loading, building and merging. Nothing here publishes."""
 
-from __future__ import annotations
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-
-from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.model.changes import Drop, Replace
+from nearwise_server.index.collection import Collection
+from nearwise_server.index.segment import Part, Segment
+from nearwise_server.model.changes import Replace
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.store.encoding import LogPart, decode
 from nearwise_server.store.index_cache import IndexCache
-from nearwise_server.store.log import ORIGIN, Position, Tail
+from nearwise_server.store.log import Tail
 from nearwise_server.store.store import Store
-
-# A merge is due after writes of a twentieth of the data, within these bounds. The upper one
-# limits what a restart must replay.
-MIN_MERGE_WEIGHT = 2_000
-MAX_MERGE_WEIGHT = 50_000
-_NO_ROWS = Rows.empty(Kind.OBJECTS, planar=False)
-
-
-@dataclass(frozen=True)
-class Version:
-    """A snapshot and its place in the log."""
-
-    snapshot: Snapshot
-    position: Position
-    # The revision of the merged index that it grew from, and the weight of the changes since.
-    merged_at: int
-    backlog: int = 0
-
-    @staticmethod
-    def empty() -> Version:
-        return Version(Snapshot(), ORIGIN, 0)
-
-    def after(self, tail: Tail) -> Version:
-        snapshot, revision = self.snapshot, tail.head.revision
-        untouched = set(snapshot.collections) - {change.collection for change in tail.changes}
-        if not untouched and all(isinstance(change, Replace | Drop) for change in tail.changes):
-            rows = {c.collection: c.rows for c in tail.changes if isinstance(c, Replace)}
-            snapshot = Snapshot.build(rows, revision) if tail.changes else snapshot
-        else:
-            for change in tail.changes:
-                if isinstance(change, Drop) and change.collection not in snapshot.collections:
-                    # It came and went within the tail. The drop must still set the revision.
-                    snapshot = snapshot.apply(Replace(change.collection, _NO_ROWS), revision)
-                snapshot = snapshot.apply(change, revision)
-        return Version(snapshot, tail.head, self.merged_at, self.backlog + tail.weight)
-
-    @property
-    def needs_merge(self) -> bool:
-        share = sum(map(len, self.snapshot.collections.values())) // 20
-        return self.backlog >= min(max(share, MIN_MERGE_WEIGHT), MAX_MERGE_WEIGHT)
+from nearwise_server.store.version import MAX_MERGE_WEIGHT, Version, placed
 
 
 class Indexer:
@@ -74,7 +33,7 @@ class Indexer:
     def rebuilt(self, version: Version) -> Version:
         """Reach the head of the log from any version, building at most once on this machine."""
         with self._exclusively():
-            version = self._cached_after(version.merged_at) or version
+            version = self._newer_than(version) or version
             with self._store.reading() as log:
                 if not log.passed_through(version.position):
                     version = Version.empty()
@@ -82,12 +41,36 @@ class Indexer:
                 tail = log.tail(version.position)
             version = version.after(tail)
             del tail
-            return self._merge(version) if imported else version
+            try:
+                return self._merge(version) if imported else version
+            except Exception as error:
+                # It answers as exactly without the merge.
+                self._report(error)
+                return version
+
+    def built_once(self, notice: str, parts: Sequence[LogPart]) -> Collection:
+        """An import that is on notice, which one process builds and the others map."""
+        with self._exclusively():
+            segment = self._cache.find_piece(notice)
+            if segment is None:
+                change = decode(parts)
+                assert isinstance(change, Replace)
+                segment = Segment.build(change.rows)
+                # The merge after the import tries again, and reports a failure.
+                with suppress(OSError):
+                    segment = self._cache.add_piece(notice, segment)
+        assert isinstance(segment, Segment)
+        return Collection(parts[0].collection, (Part.whole(segment),))
 
     def merged(self, version: Version) -> Version:
         """A version with a newer merged index: another process's if there is one."""
         with self._exclusively():
-            return self._cached_after(version.merged_at) or self._merge(version)
+            cached = self._newer_than(version)
+            if cached and cached.position.revision < version.position.revision:
+                with self._store.reading() as log:
+                    # This version may have come through an import that the cached one lacks.
+                    cached = cached if log.can_replay(cached.position) else None
+            return cached or self._merge(version)
 
     def compact(self, revision: int) -> None:
         """One worker at a time, so that the others find nothing left to do."""
@@ -98,9 +81,9 @@ class Indexer:
         position = self._cache.newest()
         return position is not None and position.revision > version.merged_at
 
-    def _cached_after(self, revision: int) -> Version | None:
+    def _newer_than(self, version: Version) -> Version | None:
         position = self._cache.newest()
-        if position is None or position.revision <= revision:
+        if position is None or position.revision <= version.merged_at:
             return None
         with self._store.reading() as log:
             genuine = log.passed_through(position)
@@ -108,15 +91,25 @@ class Indexer:
         if snapshot is None:
             self._cache.discard(position)
             return None
-        return Version(snapshot, position, position.revision)
+        # What another process could not index is tried again: it may only have lacked memory.
+        with self._store.reading() as log:
+            untried = snapshot.unindexed.keys() - version.snapshot.unindexed.keys()
+            retries = [
+                change for name in untried if (change := log.folded(name, position.revision))
+            ]
+        return Version(snapshot, position.revision).after(Tail(retries, position, 0))
 
     def _merge(self, version: Version) -> Version:
-        snapshot = version.snapshot.merged()
+        snapshot, position = version.snapshot.merged(), version.position
+        on_notice: list[str] = []
+        # A store that has no room for the table of notices has none.
+        with suppress(UserError):
+            on_notice = self._store.notices.open()
         try:
-            snapshot = self._cache.save(snapshot, version.position)
+            snapshot = self._cache.save(snapshot, position, spare=on_notice)
         except OSError as error:
             self._report(self._cannot_cache(error))
-        return Version(snapshot, version.position, version.position.revision)
+        return Version(placed(snapshot, position), position.revision)
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:

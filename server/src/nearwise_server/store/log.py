@@ -1,27 +1,35 @@
-"""The store's tables, and every statement on them.
+"""The tables of the log, and every statement on them.
 
 Invariant: a copy of any past revision reaches the newest by applying the log's later entries.
-A replace or a drop therefore removes its collection's earlier entries, and compaction is just a
-replace written over an old entry. The states on the way need not be true revisions, so readers
-publish only the last.
+A replace or a drop therefore makes its collection's earlier entries needless, and compaction is
+just a replace written over an old entry. The states on the way need not be true revisions, so
+readers publish only the last.
+
+Resume tokens do need true revisions, so entries are removed or folded only once no token can ask
+for them. From the *floor* on, every revision can be rebuilt.
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from nearwise_server.model.changes import Change
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise_server.model.changes import Change, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.coalesce import coalesce
-from nearwise_server.store.database import Connection, Database
-from nearwise_server.store.encoding import LogPart, Operation, decode
+from nearwise_server.store.database import Connection, Database, now_ms
+from nearwise_server.store.encoding import LogPart, decode
 
 FORMAT = 1
 # Replaying an entry costs about as much as replaying this many more rows.
 ENTRY_WEIGHT = 5
 _STAMPS_KEPT = 1_000_000
+_NO_END = 2**63 - 1
 
 _TABLES = (
     "CREATE TABLE nearwise_store (format INTEGER NOT NULL, identity TEXT NOT NULL)",
@@ -40,13 +48,28 @@ _TABLES = (
         PRIMARY KEY (revision, part)
     )""",
 )
+# These hold no rows of any collection. A store may lack them until it is first written to.
+RETENTION_TABLES = (
+    # Old revisions that some server is still giving out tokens for.
+    "CREATE TABLE nearwise_leases (revision BIGINT PRIMARY KEY, until BIGINT NOT NULL)",
+    "CREATE TABLE nearwise_floor (revision BIGINT NOT NULL)",
+    "INSERT INTO nearwise_floor VALUES (0)",
+)
+# Each collection's last replace or drop after one revision and up to another.
+_STARTS = """(
+    SELECT collection AS name, max(revision) AS start FROM nearwise_log
+    WHERE revision > ? AND revision <= ? AND operation IN ('replace', 'drop') GROUP BY collection
+) AS starts"""
+# The entries in such a span that those leave in force. It takes the span twice.
+_IN_FORCE = f"""nearwise_log LEFT JOIN {_STARTS} ON name = collection
+    WHERE revision > ? AND revision <= ? AND revision >= coalesce(start, 0)"""
 _COLUMNS = ", ".join(("revision", *LogPart._fields))
 _INSERT = f"INSERT INTO nearwise_log ({_COLUMNS}) VALUES (?{', ?' * len(LogPart._fields)})"
 
 
 class Position(NamedTuple):
     revision: int
-    # Random, so that a store restored from a backup cannot pass for the history that it lost.
+    # The time, then random digits, so that a restored store cannot pass for the history it lost.
     stamp: str
 
 
@@ -97,7 +120,8 @@ class Log:
         bulk = "SELECT DISTINCT revision FROM nearwise_log WHERE operation = 'replace' ORDER BY 1"
         # PostgreSQL sends a whole result at once, so each import gets a query of its own.
         for (revision,) in [*self._execute(bulk), (self.head().revision,)]:
-            for found, _ in self._entries("revision > ? AND revision <= ?", newest, revision):
+            span = "nearwise_log WHERE revision > ? AND revision <= ?"
+            for found, _ in self._entries(span, newest, revision):
                 newest = found
         if newest != self.head().revision:
             raise self._damaged("its last revision is missing")
@@ -108,32 +132,67 @@ class Log:
         ).fetchone()
         return Position(*row) if row else ORIGIN
 
+    def position_of(self, revision: int) -> Position | None:
+        stamp = self._value("SELECT stamp FROM nearwise_revisions WHERE revision = ?", revision)
+        return Position(revision, stamp) if stamp else None
+
     def passed_through(self, position: Position) -> bool:
-        query = "SELECT stamp FROM nearwise_revisions WHERE revision = ?"
-        return position == ORIGIN or position.stamp == self._value(query, position.revision)
+        return position == ORIGIN or position == self.position_of(position.revision)
+
+    def can_replay(self, position: Position) -> bool:
+        """Whether the head is a quick step from there."""
+        return self.passed_through(position) and not self.imports_after(position)
+
+    def is_whole(self, start: Position, end: Position) -> bool:
+        """Whether every revision from one to the other can be rebuilt."""
+        query = (
+            "SELECT count(*) FROM nearwise_log WHERE revision > ? AND revision <= ? AND part = 0"
+        )
+        return bool(
+            self._value("SELECT revision FROM nearwise_floor") <= start.revision
+            and self.passed_through(start)
+            and self.passed_through(end)
+            and self._value(query, start.revision, end.revision) == end.revision - start.revision
+        )
 
     def rows_imported_after(self, position: Position) -> int:
-        query = (
-            "SELECT sum(row_count) FROM nearwise_log WHERE revision > ? AND operation = 'replace'"
-        )
-        return int(self._value(query, position.revision) or 0)
+        query = f"SELECT sum(row_count) FROM {_IN_FORCE} AND operation = 'replace'"
+        return int(self._value(query, *_in_force(position.revision, None)) or 0)
 
-    def tail(self, position: Position) -> Tail:
+    def imports_after(
+        self, position: Position, until: Position | None = None
+    ) -> dict[int, list[str]]:
+        """The checksums of their parts, by revision."""
+        rows = self._execute(
+            f"SELECT revision, checksum FROM {_IN_FORCE} AND operation = 'replace'"
+            " AND row_count > 0 ORDER BY revision, part",
+            _in_force(position.revision, until),
+        )
+        return {key: [row[1] for row in group] for key, group in groupby(rows, itemgetter(0))}
+
+    def tail(self, position: Position, until: Position | None = None, skip: int = 0) -> Tail:
+        """Up to the head, by default. `skip` is a revision that the reader has already applied."""
         changes, total = [], 0
-        for _, parts in self._entries("revision > ?", position.revision):
+        span = _in_force(position.revision, until)
+        for _, parts in self._entries(f"{_IN_FORCE} AND revision <> ?", *span, skip):
             changes.append(decode(parts))
             total += weight(parts)
-        return Tail(coalesce(changes), self.head(), total)
+        return Tail(coalesce(changes), until or self.head(), total)
 
     def collections(self) -> list[str]:
-        query = "SELECT DISTINCT collection FROM nearwise_log WHERE operation = 'replace'"
-        return sorted(name for (name,) in self._execute(query))
+        query = f"SELECT DISTINCT collection FROM {_IN_FORCE} AND operation = 'replace'"
+        return sorted(name for (name,) in self._execute(query, _in_force(0, None)))
 
-    def folded(self, collection: str, revision: int) -> Change:
-        """One change that gives the collection as it was at the revision."""
-        entries = self._entries("collection = ? AND revision <= ?", collection, revision)
-        (change,) = coalesce(decode(parts) for _, parts in entries)
-        return change
+    def folded(
+        self, collection: str, revision: int, only: Sequence[str] | None = None
+    ) -> Replace | None:
+        """The collection, or `only` some ids of it, as it was at the revision."""
+        entries = self._entries(f"{_IN_FORCE} AND collection = ?", *(0, revision) * 2, collection)
+        changes = (decode(parts) for _, parts in entries)
+        if only is not None:
+            ids = pa.array(only, pa.large_string())
+            changes = (_only(change, ids) for change in changes)
+        return next((one for one in coalesce(changes) if isinstance(one, Replace)), None)
 
     def worth_folding(self, revision: int) -> list[tuple[str, int]]:
         """Collections whose edits until the revision outweigh half their import, with the last."""
@@ -147,30 +206,65 @@ class Log:
         return list(self._execute(query, (revision,)))
 
     def append(self, parts: Sequence[LogPart], head: Position) -> Position:
-        position = Position(head.revision + 1, secrets.token_hex(8))
+        position = Position(head.revision + 1, _stamp_time() + secrets.token_hex(5))
         self._execute("INSERT INTO nearwise_revisions VALUES (?, ?)", position)
         self._put(parts, position.revision)
         return position
 
     def overwrite(self, parts: Sequence[LogPart], revision: int) -> None:
-        """Put a folded collection in place of its entries, unless they have been superseded."""
+        """Put a folded collection in place of its entries, unless they have been removed."""
         if self._value("SELECT 1 FROM nearwise_log WHERE revision = ? LIMIT 1", revision):
+            self.remove_before(parts[0].collection, revision)
+            self._execute("DELETE FROM nearwise_log WHERE revision = ?", (revision,))
             self._put(parts, revision)
         self._execute(
             "DELETE FROM nearwise_revisions WHERE revision < ?", (revision - _STAMPS_KEPT,)
         )
 
-    def _put(self, parts: Sequence[LogPart], revision: int) -> None:
-        if parts[0].operation in (Operation.REPLACE, Operation.DROP):
+    def superseded(self, revision: int) -> list[tuple[str, int]]:
+        """Collections that still have entries from before a replace or drop, with its revision."""
+        query = (
+            f"SELECT DISTINCT name, start FROM nearwise_log JOIN {_STARTS} ON name = collection"
+            " WHERE revision < start"
+        )
+        return list(self._execute(query, (0, revision)))
+
+    def remove_before(self, collection: str, revision: int) -> None:
+        query = "DELETE FROM nearwise_log WHERE collection = ? AND revision < ?"
+        self._execute(query, (collection, revision))
+        self._execute("UPDATE nearwise_floor SET revision = ? WHERE revision < ?", (revision,) * 2)
+
+    def lease(self, revisions: Iterable[int], seconds: float) -> None:
+        self._execute("DELETE FROM nearwise_leases WHERE until <= ?", (now_ms(),))
+        for revision in revisions:
             self._execute(
-                "DELETE FROM nearwise_log WHERE collection = ? AND revision <= ?",
-                (parts[0].collection, revision),
+                "INSERT INTO nearwise_leases VALUES (?, ?)"
+                " ON CONFLICT (revision) DO UPDATE SET until = excluded.until",
+                (revision, now_ms(seconds)),
             )
+
+    def is_resumable(self, revision: int, seconds: float) -> bool:
+        """Whether it was the newest, or is leased as one that was served, so lately."""
+        return revision >= self._head_before(seconds) or revision in self._leased()
+
+    def oldest_resumable(self, seconds: float) -> int:
+        return min([self._head_before(seconds), *self._leased()])
+
+    def _head_before(self, seconds: float) -> int:
+        query = "SELECT revision FROM nearwise_revisions WHERE stamp < ? ORDER BY 1 DESC LIMIT 1"
+        # A stamp sorts after its own time, so this takes in the whole of that millisecond.
+        return int(self._value(query, _stamp_time(0.001 - seconds)) or 0)
+
+    def _leased(self) -> list[int]:
+        query = "SELECT revision FROM nearwise_leases WHERE until > ?"
+        return [revision for (revision,) in self._execute(query, (now_ms(),))]
+
+    def _put(self, parts: Sequence[LogPart], revision: int) -> None:
         for part in parts:
             self._execute(_INSERT, (revision, *part))
 
-    def _entries(self, condition: str, *values: object) -> Iterator[tuple[int, list[LogPart]]]:
-        query = f"SELECT {_COLUMNS} FROM nearwise_log WHERE {condition} ORDER BY revision, part"
+    def _entries(self, source: str, *values: object) -> Iterator[tuple[int, list[LogPart]]]:
+        query = f"SELECT {_COLUMNS} FROM {source} ORDER BY revision, part"
         for revision, rows in groupby(self._execute(query, values), itemgetter(0)):
             parts = [LogPart(*row[1:]) for row in rows]
             if not all(
@@ -188,6 +282,21 @@ class Log:
 
     def _damaged(self, cause: str) -> UserError:
         return self._database.refusal(Reason.STORE_UNREADABLE, cause)
+
+
+def _stamp_time(ahead: float = 0) -> str:
+    """Sorts by time, and after the stamps of versions that put no time in them."""
+    return f"t{now_ms(ahead):013}"
+
+
+def _in_force(after: int, until: Position | None) -> tuple[int, ...]:
+    return (after, until.revision if until else _NO_END) * 2
+
+
+def _only(change: Change, ids: pa.Array) -> Change:
+    if not isinstance(change, Replace | Upsert):
+        return change
+    return replace(change, rows=change.rows.filter(pc.is_in(change.rows.table["id"], ids)))
 
 
 def weight(parts: Sequence[LogPart]) -> int:

@@ -14,19 +14,29 @@ from nearwise_server.store.database import LOCK_SECONDS, Connection, Cursor, Dat
 
 # Longer than a wait for the lock, which is silent too.
 SILENCE_SECONDS = LOCK_SECONDS + 2
-_DEFAULTS = {"connect_timeout": 5, "application_name": "nearwise"}
-_SESSION = f"""
-    SET lock_timeout = '{LOCK_SECONDS}s';
-    SELECT set_config('synchronous_commit', 'on', false)
+# Of several hosts, take the one that is not a standby.
+_DEFAULTS = {
+    "connect_timeout": 5,
+    "application_name": "nearwise",
+    "target_session_attrs": "read-write",
+}
+# Otherwise a SQL_ASCII database gives bytes for text.
+_ENCODING = {"client_encoding": "UTF8"}
+# Nothing is set or prepared for a session, since a pooler may give each transaction another.
+_LOCK_TIMEOUT = f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"
+_BEGIN_DURABLY = f"""
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    {_LOCK_TIMEOUT};
+    SELECT set_config('synchronous_commit', 'on', true)
     WHERE current_setting('synchronous_commit') = 'off'
 """
 _CREATION_LOCK = int.from_bytes(b"nearwise")
 
 
 class PostgresDatabase(Database):
-    begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    begin_writing = """
-        BEGIN ISOLATION LEVEL READ COMMITTED;
+    begin_reading = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCK_TIMEOUT}"
+    begin_writing = f"""
+        {_BEGIN_DURABLY};
         -- A frozen server must not keep the others from writing.
         SET LOCAL idle_in_transaction_session_timeout = '30s';
         -- This mode lets readers through.
@@ -35,18 +45,14 @@ class PostgresDatabase(Database):
     driver_error = psycopg.Error
 
     def __init__(self, url: str):
-        self._options: dict[str, Any] = _DEFAULTS | _parse(url)
+        self._options: dict[str, Any] = _DEFAULTS | _parse(url) | _ENCODING
         host, port, name = (self._options.get(key, "") for key in ("host", "port", "dbname"))
         super().__init__(f"postgresql://{host}{port and ':'}{port}/{name}")
 
     def prepare(self, create_tables: Callable[[Connection], None] | None) -> None:
-        with self.transaction("BEGIN ISOLATION LEVEL READ COMMITTED") as connection:
+        with self.transaction(_BEGIN_DURABLY) as connection:
             connection.execute(f"SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
-            found = connection.execute(
-                "SELECT 1 FROM pg_class WHERE relname = 'nearwise_store'"
-                " AND pg_table_is_visible(oid)"
-            )
-            if found.fetchone():
+            if self.has_table(connection, "nearwise_store"):
                 return
             if not create_tables:
                 raise self.missing()
@@ -57,10 +63,26 @@ class PostgresDatabase(Database):
     def index_folder(self, identity: str) -> Path:
         return cache_folder() / "indexes" / identity
 
+    def has_table(self, connection: Connection, name: str) -> bool:
+        query = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
+        return bool(connection.execute(query, (name,)).fetchone())
+
+    def prepare_to_write(self) -> None:
+        """Each transaction sets what it needs."""
+
+    def check_restored(self, connection: Connection) -> None:
+        # pg_restore adds a table's key once its rows are in.
+        keys = connection.execute(
+            "SELECT count(*) FROM pg_index WHERE indisprimary"
+            " AND indrelid IN ('nearwise_log'::regclass, 'nearwise_revisions'::regclass)"
+        )
+        if keys.fetchone()[0] < 2:
+            raise self.refusal(Reason.STORE_UNAVAILABLE, "it is being restored")
+
     def _connect(self) -> Connection:
-        connection = _ImpatientConnection.connect(autocommit=True, **self._options)
-        connection.execute(_SESSION)
-        return _Session(connection)
+        return _Session(
+            _ImpatientConnection.connect(autocommit=True, prepare_threshold=None, **self._options)
+        )
 
     def _reason(self, error: psycopg.Error) -> Reason:
         errors = psycopg.errors

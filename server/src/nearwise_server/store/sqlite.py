@@ -1,6 +1,7 @@
 """The embedded back end: one SQLite file in the store's folder."""
 
 import errno
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -37,6 +38,7 @@ class SqliteDatabase(Database):
         self._folder = Path(folder).absolute()
         self._file = self._folder / FILE_NAME
         self._mode = "rw"
+        self._opened: os.stat_result | None = None
 
     def prepare(self, create_tables: Callable[[Connection], None] | None) -> None:
         try:
@@ -51,12 +53,35 @@ class SqliteDatabase(Database):
                 self._create(create_tables)
             else:
                 raise self.missing()
+            self._opened = self._file.stat()
         except OSError as error:
             reason = Reason.STORE_FULL if error.errno == errno.ENOSPC else Reason.STORE_UNAVAILABLE
             raise self.refusal(reason, error) from None
 
     def index_folder(self, identity: str) -> Path:
         return self._folder / _INDEX_FOLDER
+
+    def has_table(self, connection: Connection, name: str) -> bool:
+        query = "SELECT count(*) FROM sqlite_master WHERE name = ?"
+        return bool(connection.execute(query, (name,)).fetchone()[0])
+
+    def prepare_to_write(self) -> None:
+        # A backup is not in WAL mode. Of two processes that change the mode, one fails at once.
+        with self.connection() as connection, locked(self._folder):
+            (mode,) = connection.execute("PRAGMA journal_mode = WAL").fetchone()
+        if mode != "wal":
+            raise self.refusal(Reason.STORE_UNAVAILABLE, "its disk cannot keep a write-ahead log")
+
+    def check_restored(self, connection: Connection) -> None:
+        """SQLite restores into an open file in one transaction."""
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        self._check_file()
+        with super().connection() as connection:
+            yield connection
+        # After the commit too: an open file takes writes when it has lost its name.
+        self._check_file()
 
     @contextmanager
     def inspecting(self) -> Iterator[None]:
@@ -66,6 +91,16 @@ class SqliteDatabase(Database):
         with super().inspecting():
             yield
         self._mode = "rw"
+
+    def _check_file(self) -> None:
+        """Another file is not followed: it may be half copied, or lie beside this one's WAL."""
+        try:
+            found = self._file.stat()
+        except OSError as error:
+            raise self.refusal(Reason.STORE_UNAVAILABLE, f"{FILE_NAME}: {error.strerror}") from None
+        if not (self._opened and os.path.samestat(found, self._opened)):
+            cause = f"{FILE_NAME} was replaced; restart the server"
+            raise self.refusal(Reason.STORE_UNAVAILABLE, cause)
 
     def _create(self, create_tables: Callable[[Connection], None]) -> None:
         """The file appears whole, so that one without tables can only be damaged."""

@@ -1,17 +1,26 @@
 """Opening a store, and what can be done to it without an index."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Self
 
-from nearwise_server.model.changes import Replace
+from nearwise_server.model.changes import Drop, Replace
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Rows
 from nearwise_server.model.validation import check_collection_name
-from nearwise_server.store.database import Database
+from nearwise_server.settings import Settings
+from nearwise_server.store import notices
+from nearwise_server.store.database import Connection, Database
 from nearwise_server.store.encoding import encode
-from nearwise_server.store.log import Log, Position, create_tables
+from nearwise_server.store.log import ORIGIN, RETENTION_TABLES, Log, Position, create_tables
 from nearwise_server.store.sqlite import SqliteDatabase
+
+# With fewer rows than this in the whole store, an import is indexed before it is missed.
+NOTICE_FROM_ROWS = 50_000
+# Revisions outlast their tokens by this much, for clocks that differ and leases on their way.
+RETENTION_MARGIN = 1.1
+# A drop of a name that no collection can have.
+_NO_CHANGE = Drop("")
 
 
 class Store:
@@ -25,35 +34,94 @@ class Store:
             self.identity = log.identity()
             log.verify()
         self.index_folder = database.index_folder(self.identity)
+        self.notices = notices.Notices(self._reading_any_table, self._writing)
+        self._prepared = False
 
     def import_rows(self, name: str, rows: Rows, replace: bool) -> int:
         """Create a collection, or replace it at a stroke. Returns the new revision."""
         check_collection_name(name)
         parts = encode(Replace(name, rows))
-        with self.writing() as log:
+
+        def check(log: Log) -> None:
             if not replace and name in log.collections():
                 raise collection_exists(name, "add --replace to replace all its rows")
-            return log.append(parts, log.head()).revision
+
+        with self.reading() as log:
+            check(log)
+            slow = log.rows_imported_after(ORIGIN) + len(rows) >= NOTICE_FROM_ROWS
+        with self.notices.given(parts) if slow else nullcontext(), self.writing() as log:
+            check(log)
+            revision = log.append(parts, log.head()).revision
+        # In case no server runs to do it. The import stands even if this fails.
+        with suppress(UserError):
+            self.prune(self.oldest_resumable(Settings.keep_revisions))
+        return revision
+
+    def find_rows(self, name: str) -> Rows | None:
+        with self.reading() as log:
+            change = log.folded(name, log.head().revision)
+        return change.rows if change else None
 
     def read_rows(self, name: str) -> Rows:
+        rows = self.find_rows(name)
+        if rows is None:
+            with self.reading() as log:
+                names = log.collections()
+            allowed = f"one of {', '.join(names)}" if names else "in the store, which is empty"
+            raise invalid("collection", name, allowed, Reason.COLLECTION_NOT_FOUND)
+        return rows
+
+    def oldest_resumable(self, token_seconds: float) -> int:
+        self.prepare_to_write()
         with self.reading() as log:
-            names = log.collections()
-            if name not in names:
-                allowed = f"one of {', '.join(names)}" if names else "in the store, which is empty"
-                raise invalid("collection", name, allowed, Reason.COLLECTION_NOT_FOUND)
-            change = log.folded(name, log.head().revision)
-        assert isinstance(change, Replace)
-        return change.rows
+            return log.oldest_resumable(token_seconds * RETENTION_MARGIN)
+
+    def prune(self, revision: int) -> None:
+        """Remove the entries that a replace or a drop up to the revision has made needless."""
+        with self.reading() as log:
+            superseded = log.superseded(revision)
+        for name, start in superseded:
+            with self.writing() as log:
+                log.remove_before(name, start)
 
     def compact(self, revision: int) -> None:
         """Fold edits up to the revision into their collections. Older copies must then rebuild."""
+        self.prune(revision)
         with self.reading() as log:
-            folded = [
-                (encode(log.folded(name, last)), last) for name, last in log.worth_folding(revision)
-            ]
+            changes = ((log.folded(name, last), last) for name, last in log.worth_folding(revision))
+            folded = [(encode(change), last) for change, last in changes if change]
         for parts, last in folded:
             with self.writing() as log:
                 log.overwrite(parts, last)
+
+    def move_past(self, lost: Position) -> None:
+        """Take a restored store past a revision that it lost, so that revisions never fall."""
+        with self._database.transaction(self._database.begin_reading) as connection:
+            log = Log(self._database, connection)
+            if log.identity() != self.identity:
+                cause = "another store has taken its place; restart the server"
+                raise self._database.refusal(Reason.STORE_UNAVAILABLE, cause)
+            self._database.check_restored(connection)
+            log.verify()
+        self._prepared = False
+        with self.writing() as log:
+            if log.head().revision <= lost.revision:
+                log.append(encode(_NO_CHANGE), lost)
+
+    def prepare_to_write(self) -> None:
+        """Add what a backup, or a store of an earlier version, lacks. Export needs none of it."""
+        if self._prepared:
+            return
+        database = self._database
+        database.prepare_to_write()
+        with database.transaction(database.begin_reading) as connection:
+            complete = database.has_table(connection, "nearwise_floor")
+        if not complete:
+            with database.transaction(database.begin_writing) as connection:
+                if not database.has_table(connection, "nearwise_floor"):
+                    for statement in (*RETENTION_TABLES, *notices.TABLES):
+                        connection.execute(statement)
+        self._prepared = True
 
     def head(self) -> Position:
         with self._database.connection() as connection:
@@ -67,11 +135,19 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Log]:
         """Excludes all other writers. What was appended is durable once the block ends."""
-        with self._database.transaction(self._database.begin_writing) as connection:
+        with self._writing() as connection:
             yield Log(self._database, connection)
 
     def close(self) -> None:
         self._database.close()
+
+    def _reading_any_table(self) -> AbstractContextManager[Connection]:
+        self.prepare_to_write()
+        return self._database.transaction(self._database.begin_reading)
+
+    def _writing(self) -> AbstractContextManager[Connection]:
+        self.prepare_to_write()
+        return self._database.transaction(self._database.begin_writing)
 
     def __enter__(self) -> Self:
         return self
