@@ -1,9 +1,11 @@
+import json
 from pathlib import Path
 from queue import SimpleQueue
 
 import pytest
 
 from nearwise_server.cli import console
+from nearwise_server.store import open_store
 
 
 def test_import_replaces_only_when_told_and_export_gives_it_back(nearwise, monkeypatch):
@@ -68,3 +70,76 @@ def test_a_long_step_is_shown(monkeypatch):
     with console.progress("quick") as step:
         step("slow")
         assert said.get(timeout=30) == "slow ..."
+
+
+FLATS = "id,lat,lon,name,price,zip\na,60,24,Alpha,$50,N1\nb,60,24.1,Beta,$60,12\n"
+
+
+@pytest.fixture
+def replace(nearwise):
+    def replace(content, *flags, file="flats.csv", kind="objects"):
+        Path(file).write_text(content)
+        return nearwise("import", kind, "flats", file, "--store", "data", "--replace", *flags)
+
+    return replace
+
+
+def stored():
+    with open_store("data", create=False) as store:
+        return store.read_rows("flats")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            FLATS.replace("$60", "on request"),
+            "'price' would change from number to text, as row 2 (id 'b') has 'on request'",
+        ),
+        (FLATS + "c,60,24,C,€7,x\nd,60,24,D,n/a,x\n", "(id 'c') has '€7'"),
+        (FLATS.replace("N1", "11"), "'zip [text]' keeps it text"),
+        (FLATS.replace("price", "rent"), "the file has no column 'price'"),
+        ("id,lat,lon,price,zip\na,60,24,5,N1\n", "gives no row a name"),
+        (FLATS.partition("\n")[0], "it has 2 rows, and the file none"),
+    ],
+)
+def test_a_replace_that_would_break_searches_must_be_meant(replace, content, message):
+    replace(FLATS)
+    before = stored()
+    refused = replace(content)
+    assert refused.status == 1 and message in refused.err and "--force" in refused.err
+    assert stored() == before
+    assert replace(content, "--force").status == 0
+    assert stored() != before
+
+
+def test_a_replace_keeps_the_kind(replace):
+    replace(FLATS)
+    assert "holds objects with lat and lon" in replace(FLATS, kind="features").err
+
+
+def test_a_blank_column_fixes_no_type_and_changes_none(replace):
+    blank = "id,lat,lon,price\na,60,24,\n"
+    assert (replace(blank).status, stored().attribute_types) == (0, {})
+    for content in (blank + "b,60,24,55\n", blank):
+        assert (replace(content).status, stored().attribute_types) == (0, {"price": "number"})
+
+
+def test_incidental_tags_of_openstreetmap_may_come_and_go(replace):
+    def extract(stars="3", **of_the_first):
+        nodes = [
+            {
+                "type": "node",
+                "id": n,
+                "lat": 60,
+                "lon": 24,
+                "tags": {"tourism": "hotel", "stars": "3"},
+            }
+            for n in range(1, 31)
+        ]
+        nodes[0]["tags"] |= {"stars": stars, **of_the_first}
+        return replace(json.dumps({"elements": nodes}), file="hotels.json")
+
+    assert extract(level="1", fax="none yet").status == 0
+    assert extract(level="1;2", wheelchair="yes").status == 0
+    assert "(id 'node/1') has '3S'" in extract(stars="3S").err

@@ -1,11 +1,12 @@
 """`nearwise import` and `nearwise export`. They use the store itself, and need no server."""
 
 import argparse
+import sys
 
 from nearwise_server.cli import files
 from nearwise_server.cli.console import progress, say
 from nearwise_server.cli.parsing import Parser, UsageError, from_environment, given
-from nearwise_server.ingest import write_rows
+from nearwise_server.ingest import read_rows, write_rows
 from nearwise_server.ingest.options import ReadOptions
 
 
@@ -14,6 +15,11 @@ def import_flags(parser: Parser) -> None:
     _add_common_flags(parser)
     parser.add_argument(
         "--replace", action="store_true", help="replace the collection, if it exists, at a stroke"
+    )
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="with --replace: even if that retypes or drops a column, or leaves no rows",
     )
     files.add_read_flags(parser.add_argument_group("reading the file"))
 
@@ -31,14 +37,27 @@ def _add_common_flags(parser: Parser) -> None:
 
 
 def import_file(arguments: argparse.Namespace) -> None:
+    from nearwise_server.cli.replacing import check_replacement, settle_blank_columns
+    from nearwise_server.model.rows import Kind
+    from nearwise_server.model.validation import check_collection_name
     from nearwise_server.store import open_store
 
-    location = _location(arguments)
+    name, location = arguments.name, _location(arguments)
+    if arguments.force and not arguments.replace:
+        raise UsageError("--force goes with --replace")
+    check_collection_name(name)
     options = ReadOptions(**given(arguments, files.READ_OPTIONS))
     # Read first, so that a faulty file leaves no new store behind.
-    rows = files.DataFile(arguments.name, arguments.kind, arguments.file, options).read()
+    with progress(f"reading {arguments.file}"):
+        rows, summary = read_rows(arguments.file, Kind(arguments.kind), options)
+    print(summary, file=sys.stderr, flush=True)
     with progress("writing to the store"), open_store(location, create=True) as store:
-        revision = store.import_rows(arguments.name, rows, arguments.replace)
+        held = store.find_rows(name) if arguments.replace else None
+        rows = settle_blank_columns(rows, held)
+        if held is not None and not arguments.force:
+            check_replacement(name, held, rows, summary.place)
+        del held
+        revision = store.import_rows(name, rows, arguments.replace)
     say(f"imported {len(rows):,} {rows.kind} as {arguments.name!r} at revision {revision}")
 
 

@@ -1,6 +1,7 @@
 """What a load understood, for the user to check."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from nearwise_server.model.escaping import printable
@@ -20,6 +21,8 @@ class LoadSummary:
     # The number of rows for each cause.
     skipped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    # Where the loaded row with an index came from, as in "line 7".
+    place: Callable[[int], str] = field(default=lambda index: f"row {index + 1}", compare=False)
     _first_skipped: dict[str, str] = field(default_factory=dict)
 
     def skip(self, cause: str, count: int, first: str) -> None:

@@ -111,11 +111,10 @@ def _infer_numbers(distinct: Column, marks: str, note: Callable[[str], None]) ->
     present = len(distinct) - distinct.null_count
     if not present:
         return None
-    text = pc.replace_substring(pc.utf8_normalize(distinct, "NFKC"), "−", "-")
-    units = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), 0).unique().drop_null()
+    text, units = _units(distinct)
     # Amounts in two currencies cannot be compared.
     if len(units) == 1:
-        text = pc.replace_substring_regex(text, f"^(-?){_UNIT} ?| ?{_UNIT}$", r"\1")
+        text = _without_unit(text, units[0])
     readings = [to_numbers(text, mark) for mark in marks]
     whole = [numbers for numbers in readings if numbers.null_count == distinct.null_count]
     if not whole:
@@ -128,6 +127,33 @@ def _infer_numbers(distinct: Column, marks: str, note: Callable[[str], None]) ->
         value, number = quoted(distinct[at].as_py()), whole[0][at].as_py()
         note(f"has {value}, read as {number:.15g}; if that is wrong, use --decimal '{marks[1]}'")
     return whole[0]
+
+
+def first_misfit(column: Column, wanted: AttributeType) -> int:
+    """The row of the first value that keeps a column from being of another type, `wanted`."""
+    misfits = column.is_valid()
+    if column.type == ARROW_TYPES[AttributeType.TEXT]:
+        text = without_missing(column)
+        fitting = [pc.is_in(text, pa.array(_TRUE + _FALSE))]
+        if wanted is AttributeType.NUMBER:
+            text, units = _units(text)
+            text = _without_unit(text, units[0]) if units else text
+            fitting = [to_numbers(text, mark).is_valid() for mark in _GROUPING]
+        odd = pc.and_not(text.is_valid(), max(fitting, key=lambda fits: pc.sum(fits).as_py()))
+        misfits = odd if pc.any(odd).as_py() else misfits
+    return int(pc.index(misfits, True).as_py())
+
+
+def _units(text: Column) -> tuple[Column, list[str]]:
+    """The text in its normal form, and its signs of currency or per cent, the commonest first."""
+    text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    found = pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), 0).drop_null()
+    counts = sorted(pc.value_counts(found).to_pylist(), key=lambda unit: -unit["counts"])
+    return text, [unit["values"] for unit in counts]
+
+
+def _without_unit(text: Column, unit: str) -> Column:
+    return pc.replace_substring_regex(text, f"^(-?)[{unit}] ?| ?[{unit}]$", r"\1")
 
 
 def _without_nan(column: Column) -> Column:
