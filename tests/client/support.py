@@ -75,12 +75,14 @@ def code_blocks(page, language):
 class Relay:
     """Forwards each connection to the next of `targets`, the last of which stays.
 
-    A connection is cut once it has carried `budget` bytes of answers.
+    A connection is cut once it has carried `budget` bytes of answers. While `silent`, what
+    is sent is lost.
     """
 
     def __init__(self, *targets, budget=float("inf")):
         self.targets = list(targets)
         self.connections = 0
+        self.silent = False
         self._budget = budget
         self._open = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -111,15 +113,15 @@ class Relay:
                 self.connections += 1
                 self._open += [near, far]
                 for route in (near, far, float("inf")), (far, near, self._budget):
-                    threading.Thread(target=_pump, args=route, daemon=True).start()
+                    threading.Thread(target=self._pump, args=route, daemon=True).start()
 
-
-def _pump(source, sink, budget):
-    with suppress(OSError):
-        while budget > 0 and (data := source.recv(4096)):
-            sink.sendall(data)
-            budget -= len(data)
-    _shut(source, sink)
+    def _pump(self, source, sink, budget):
+        with suppress(OSError):
+            while budget > 0 and (data := source.recv(4096)):
+                if not self.silent:
+                    sink.sendall(data)
+                budget -= len(data)
+        _shut(source, sink)
 
 
 def _shut(*sockets):

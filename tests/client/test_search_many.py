@@ -56,3 +56,11 @@ def test_unanswered_queries_are_sent_again_after_a_break(connect, client, city_a
     with Relay(city_address, budget=700_000) as relay:
         assert answers(connect(relay.address)) == answers(client)
     assert relay.connections > 1
+
+
+def test_a_break_while_queries_are_being_sent_is_a_break_like_any_other(connect, city_address):
+    # Each connection is cut after a few batches, at about the moment that the next is sent.
+    with Relay(city_address, budget=60_000) as relay:
+        results = connect(relay.address).search_many(["bar"] * 800, objects="flats", k=4)
+        assert [len(result.hits) for result in results] == [4] * 800
+    assert relay.connections > 5

@@ -90,9 +90,12 @@ class Cursor(Generic[Item]):
             passing = isinstance(error, errors.UnavailableError) or error.reason == "overloaded"
             retry = passing and now - self._failing_since < self._patience()
         else:
-            # Once, because an idle connection is only found dead by using it.
-            dropped = isinstance(error, errors.UnavailableError) and not error.reason
-            retry = dropped and self._failures == 1
+            # Once, because an idle connection is only found dead, or its server stopping, by use.
+            gone = isinstance(error, errors.UnavailableError) and error.reason in (
+                "",
+                "not_serving",
+            )
+            retry = gone and self._failures == 1
         if not retry:
             self._error = error
             raise error from None

@@ -7,6 +7,7 @@ import grpc
 import grpc.aio
 
 from nearwise import _data_requests as requests
+from nearwise._metadata import Metadata
 from nearwise._search_request import search_request
 from nearwise.async_streams import (
     AsyncConnection,
@@ -27,35 +28,45 @@ class AsyncClient(AsyncConnection):
         preferences: Preferences,
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> AsyncSearchStream:
         request = search_request(preferences, options)
-        return AsyncSearchStream(self, request, self._call_options(timeout))
+        return AsyncSearchStream(self, request, self._call_options(timeout, metadata))
 
     def search_many(
         self,
         queries: Iterable[Query | Preferences],
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> AsyncResultStream:
-        return AsyncResultStream(self, queries, options, self._call_options(timeout, endless=True))
+        return AsyncResultStream(
+            self, queries, options, self._call_options(timeout, metadata, endless=True)
+        )
 
     def watch(
         self,
         preferences: Preferences,
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> AsyncWatchStream:
         request = search_request(preferences, options)
-        return AsyncWatchStream(self, request, self._call_options(timeout, endless=True))
+        return AsyncWatchStream(self, request, self._call_options(timeout, metadata, endless=True))
 
     async def collections(
-        self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
+        self,
+        *,
+        words: int = 0,
+        min_revision: int = 0,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Collection]:
         request = requests.collections(words, min_revision)
-        response = await self._unary(self._stub.ListCollections, request, timeout)
+        response = await self._unary(self._stub.ListCollections, request, timeout, metadata)
         return [Collection.read(each, response.revision) for each in response.collections]
 
     async def get(
@@ -65,20 +76,35 @@ class AsyncClient(AsyncConnection):
         *,
         min_revision: int = 0,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[dict[str, Any]]:
         request = requests.get(collection, ids, min_revision)
-        response = await self._unary(self._stub.Get, request, timeout)
+        response = await self._unary(self._stub.Get, request, timeout, metadata)
         return list(map(requests.read_row, response.rows))
 
     async def upsert(
-        self, collection: str, rows: Iterable[Mapping[str, Any]], *, timeout: float | None = None
+        self,
+        collection: str,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> int:
-        return await self._write(self._stub.Upsert, requests.upsert(collection, rows), timeout)
+        return await self._write(
+            self._stub.Upsert, requests.upsert(collection, rows), timeout, metadata
+        )
 
     async def delete(
-        self, collection: str, ids: Iterable[str], *, timeout: float | None = None
+        self,
+        collection: str,
+        ids: Iterable[str],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> int:
-        return await self._write(self._stub.Delete, requests.delete(collection, ids), timeout)
+        return await self._write(
+            self._stub.Delete, requests.delete(collection, ids), timeout, metadata
+        )
 
     async def create_collection(
         self,
@@ -87,12 +113,15 @@ class AsyncClient(AsyncConnection):
         *,
         planar: bool = False,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> int:
         request = requests.create(name, kind, planar)
-        return await self._write(self._stub.CreateCollection, request, timeout)
+        return await self._write(self._stub.CreateCollection, request, timeout, metadata)
 
-    async def drop_collection(self, name: str, *, timeout: float | None = None) -> int:
-        return await self._write(self._stub.DropCollection, requests.drop(name), timeout)
+    async def drop_collection(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> int:
+        return await self._write(self._stub.DropCollection, requests.drop(name), timeout, metadata)
 
     async def close(self) -> None:
         self._closed = True
@@ -105,11 +134,15 @@ class AsyncClient(AsyncConnection):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _unary(self, method: Any, request: object, timeout: float | None) -> Any:
+    async def _unary(
+        self, method: Any, request: object, timeout: float | None, metadata: Metadata | None
+    ) -> Any:
         try:
-            return await method(request, **self._call_options(timeout)._asdict())
+            return await method(request, **self._call_options(timeout, metadata)._asdict())
         except grpc.RpcError as failure:
             raise from_rpc(failure, self.address) from None
 
-    async def _write(self, method: Any, request: object, timeout: float | None) -> int:
-        return int((await self._unary(method, request, timeout)).revision)
+    async def _write(
+        self, method: Any, request: object, timeout: float | None, metadata: Metadata | None
+    ) -> int:
+        return int((await self._unary(method, request, timeout, metadata)).revision)

@@ -17,15 +17,20 @@ from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import SearchResult, Update
 from nearwise.v1 import ranking_pb2
+from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
 
 class AsyncConnection(Connection):
     """What the streams need of an `AsyncClient`."""
 
+    def _open(self) -> None:
+        self._check_interceptors(grpc.aio)
+
     @cached_property
     def _stub(self) -> Any:
         # Made on first use, because a channel belongs to the loop that is running then.
-        return self._connect(grpc.aio)
+        self._connect(grpc.aio, interceptors=self._interceptors or None)
+        return NearwiseServiceStub(self._channel)
 
 
 class _AsyncStream(Cursor[Item]):

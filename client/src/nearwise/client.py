@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 import grpc
 
 from nearwise import _data_requests as requests
+from nearwise._metadata import Metadata
 from nearwise._search_request import search_request
 from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
@@ -24,6 +25,7 @@ class Client(BlockingConnection):
         preferences: Preferences,
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> SearchStream:
         """Stream the best objects for keywords, or for a list of `Near` and `Away`.
@@ -31,13 +33,14 @@ class Client(BlockingConnection):
         Returns once the first hits are in. A dropped connection is resumed with no gap or repeat.
         """
         request = search_request(preferences, options)
-        return SearchStream(self, request, self._call_options(timeout))._begin()
+        return SearchStream(self, request, self._call_options(timeout, metadata))._begin()
 
     def search_many(
         self,
         queries: Iterable[Query | Preferences],
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> ResultStream:
         """Run many searches over one stream. A bad one fails alone, in its result's `error`.
@@ -45,7 +48,7 @@ class Client(BlockingConnection):
         `options` serve each query that does not set its own. `queries` is read ahead of the
         results, so it must not wait for them.
         """
-        call = self._call_options(timeout, endless=True)
+        call = self._call_options(timeout, metadata, endless=True)
         return ResultStream(self, queries, options, call)._begin()
 
     def watch(
@@ -53,18 +56,26 @@ class Client(BlockingConnection):
         preferences: Preferences,
         *,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **options: Unpack[SearchOptions],
     ) -> WatchStream:
         """Stream the top k, and again whenever a write changes it. Reconnects until closed."""
         request = search_request(preferences, options)
-        return WatchStream(self, request, self._call_options(timeout, endless=True))._begin()
+        return WatchStream(
+            self, request, self._call_options(timeout, metadata, endless=True)
+        )._begin()
 
     def collections(
-        self, *, words: int = 0, min_revision: int = 0, timeout: float | None = None
+        self,
+        *,
+        words: int = 0,
+        min_revision: int = 0,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Collection]:
         """Describe every collection, with this many of the commonest words of features."""
         request = requests.collections(words, min_revision)
-        response = self._unary(self._stub.ListCollections, request, timeout)
+        response = self._unary(self._stub.ListCollections, request, timeout, metadata)
         return [Collection.read(each, response.revision) for each in response.collections]
 
     def get(
@@ -74,20 +85,39 @@ class Client(BlockingConnection):
         *,
         min_revision: int = 0,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[dict[str, Any]]:
         """The rows that exist, in the order asked and in the form that `upsert` takes."""
         request = requests.get(collection, ids, min_revision)
-        return list(map(requests.read_row, self._unary(self._stub.Get, request, timeout).rows))
+        return list(
+            map(requests.read_row, self._unary(self._stub.Get, request, timeout, metadata).rows)
+        )
 
     def upsert(
-        self, collection: str, rows: Iterable[Mapping[str, Any]], *, timeout: float | None = None
+        self,
+        collection: str,
+        rows: Iterable[Mapping[str, Any]],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> int:
         """Add rows, each in place of the whole row that has its id. Returns the revision."""
-        return self._unary(self._stub.Upsert, requests.upsert(collection, rows), timeout).revision
+        return self._unary(
+            self._stub.Upsert, requests.upsert(collection, rows), timeout, metadata
+        ).revision
 
-    def delete(self, collection: str, ids: Iterable[str], *, timeout: float | None = None) -> int:
+    def delete(
+        self,
+        collection: str,
+        ids: Iterable[str],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
+    ) -> int:
         """Remove rows, ignoring unknown ids. Returns the revision."""
-        return self._unary(self._stub.Delete, requests.delete(collection, ids), timeout).revision
+        return self._unary(
+            self._stub.Delete, requests.delete(collection, ids), timeout, metadata
+        ).revision
 
     def create_collection(
         self,
@@ -96,14 +126,19 @@ class Client(BlockingConnection):
         *,
         planar: bool = False,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> int:
         """Create an empty collection. Returns the revision."""
         request = requests.create(name, kind, planar)
-        return self._unary(self._stub.CreateCollection, request, timeout).revision
+        return self._unary(self._stub.CreateCollection, request, timeout, metadata).revision
 
-    def drop_collection(self, name: str, *, timeout: float | None = None) -> int:
+    def drop_collection(
+        self, name: str, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> int:
         """Remove a collection and its rows. Returns the revision."""
-        return self._unary(self._stub.DropCollection, requests.drop(name), timeout).revision
+        return self._unary(
+            self._stub.DropCollection, requests.drop(name), timeout, metadata
+        ).revision
 
     def close(self) -> None:
         """Ends open watches, and fails other open calls."""
@@ -122,8 +157,9 @@ class Client(BlockingConnection):
         method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
         request: Request,
         timeout: float | None,
+        metadata: Metadata | None,
     ) -> Response:
         try:
-            return method(request, **self._call_options(timeout)._asdict())
+            return method(request, **self._call_options(timeout, metadata)._asdict())
         except grpc.RpcError as failure:
             raise from_rpc(failure, self.address) from None

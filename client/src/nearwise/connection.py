@@ -1,9 +1,10 @@
 """How both clients reach a server: address, TLS, token, keepalive and time limits."""
 
 import ipaddress
+import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,24 @@ from typing import Any, NamedTuple
 import grpc
 
 from nearwise import _checks as check
+from nearwise._metadata import Metadata, Pairs, pairs_of
 from nearwise.errors import InvalidArgumentError
-from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
+# A server answers CANCELLED only to a call that reached it as it stopped, and that it never began.
+# So even a write is safe to send again.
+_RETRY_POLICY = {
+    "retryableStatusCodes": ["CANCELLED"],
+    "maxAttempts": 3,
+    "initialBackoff": "0.05s",
+    "maxBackoff": "0.2s",
+    "backoffMultiplier": 2,
+}
+_METHOD_CONFIG = {
+    "name": [{"service": "nearwise.v1.NearwiseService"}],
+    "retryPolicy": _RETRY_POLICY,
+}
 _CHANNEL_OPTIONS: dict[str, int | str] = {
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 10_000,
@@ -27,6 +41,9 @@ _CHANNEL_OPTIONS: dict[str, int | str] = {
     # A connection for each client, so that several clients spread over a server's workers.
     "grpc.use_local_subchannel_pool": 1,
     "grpc.max_receive_message_length": -1,
+    "grpc.service_config": json.dumps({"methodConfig": [_METHOD_CONFIG]}),
+    # Room for the largest write.
+    "grpc.per_rpc_retry_buffer_size": 17 << 20,
 }
 
 
@@ -43,7 +60,7 @@ class Tls:
 
 class CallOptions(NamedTuple):
     timeout: float | None
-    metadata: tuple[tuple[str, str], ...] | None
+    metadata: Pairs | None
 
 
 class Connection:
@@ -58,11 +75,15 @@ class Connection:
         timeout: float | None = None,
         reconnect_timeout: float = 30.0,
         channel_options: Mapping[str, int | str] | None = None,
+        metadata: Metadata = (),
+        interceptors: Iterable[Any] = (),
     ) -> None:
         """Connects on first use.
 
         `timeout` is the seconds allowed for a call that gives none, except `search_many` and
-        `watch`. A broken search is resumed for up to `reconnect_timeout` seconds.
+        `watch`. A broken search is resumed for up to `reconnect_timeout` seconds. `metadata` goes
+        with every call, and a call's own replaces it key by key. `interceptors` are those of
+        `grpc` for a `Client`, and of `grpc.aio` for an `AsyncClient`.
         """
         self.address = check.text("address", address)
         if not re.fullmatch(r"(?!https?://)[!-~]+", address):
@@ -71,11 +92,21 @@ class Connection:
             raise check.wrong_type("tls", tls, "True, False or Tls(...)")
         self._timeout = None if timeout is None else _seconds("timeout", timeout)
         self._reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
-        self._metadata = None if token is None else _authorization(token, address, tls)
+        self._may_send_token = tls is not None or _is_local(address)
+        self._metadata = self._merged(() if token is None else _authorization(token), ())
+        self._metadata = self._merged(metadata, self._metadata)
+        self._interceptors = list(check.items("interceptors", interceptors, "a list"))
         self._options = dict(_CHANNEL_OPTIONS)
+        if _is_local(re.sub("^ipv[46]:", "", address)):
+            # gRPC would send even these calls, token and all, to the machine in `https_proxy`.
+            self._options["grpc.enable_http_proxy"] = 0
         if address.startswith("dns:"):
             self._options["grpc.lb_policy_name"] = "round_robin"
         self._options.update(channel_options or {})
+        # This, a minute by default, is how long gRPC really waits for a keepalive's answer.
+        self._options.setdefault(
+            "grpc.http2.ping_timeout_ms", self._options["grpc.keepalive_timeout_ms"]
+        )
         tls = Tls() if tls is True else tls
         self._credentials = _credentials(tls) if tls else None
         if tls and tls.server_name:
@@ -87,20 +118,42 @@ class Connection:
     def _open(self) -> None:
         """Set up what is particular to one kind of client."""
 
-    def _connect(self, api: Any) -> NearwiseServiceStub:
+    def _connect(self, api: Any, **extra: object) -> None:
         """`api` is `grpc` or `grpc.aio`."""
         options = list(self._options.items())
         if self._credentials:
-            self._channel = api.secure_channel(self.address, self._credentials, options)
+            self._channel = api.secure_channel(self.address, self._credentials, options, **extra)
         else:
-            self._channel = api.insecure_channel(self.address, options)
-        return NearwiseServiceStub(self._channel)
+            self._channel = api.insecure_channel(self.address, options, **extra)
 
-    def _call_options(self, timeout: float | None, endless: bool = False) -> CallOptions:
+    def _check_interceptors(self, api: Any) -> None:
+        shapes = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
+        kinds = tuple(getattr(api, f"{shape}ClientInterceptor") for shape in shapes)
+        for index, interceptor in enumerate(self._interceptors):
+            if not isinstance(interceptor, kinds):
+                allowed = f"a client interceptor of {api.__name__}"
+                raise check.wrong_type(f"interceptors[{index}]", interceptor, allowed)
+
+    def _call_options(
+        self, timeout: float | None, metadata: Metadata | None = None, endless: bool = False
+    ) -> CallOptions:
         """The client's own timeout does not serve a call that is meant to be `endless`."""
+        pairs = self._metadata if metadata is None else self._merged(metadata, self._metadata)
         if timeout is None:
-            return CallOptions(None if endless else self._timeout, self._metadata)
-        return CallOptions(_seconds("timeout", timeout), self._metadata)
+            return CallOptions(None if endless else self._timeout, pairs)
+        return CallOptions(_seconds("timeout", timeout), pairs)
+
+    def _merged(self, metadata: Metadata, defaults: Pairs | None) -> Pairs | None:
+        pairs = pairs_of(metadata)
+        keys = {key for key, _ in pairs}
+        if "authorization" in keys and not self._may_send_token:
+            raise InvalidArgumentError(
+                f"the token would travel to {self.address} unencrypted; turn tls on, or expressly"
+                " off",
+                "invalid_field",
+                "tls",
+            )
+        return (*(pair for pair in defaults or () if pair[0] not in keys), *pairs) or None
 
 
 def _seconds(field: str, value: object) -> float:
@@ -111,17 +164,11 @@ def _seconds(field: str, value: object) -> float:
     return min(seconds, 1e8)
 
 
-def _authorization(token: object, address: str, tls: object) -> tuple[tuple[str, str]]:
-    # These messages never show the token.
+def _authorization(token: object) -> Pairs:
+    # The message never shows the token.
     if not isinstance(token, str) or not re.fullmatch(r"[!-~]+", token):
         raise InvalidArgumentError(
             "token must be a string of printable ASCII with no spaces", "invalid_field", "token"
-        )
-    if tls is None and not _is_local(address):
-        raise InvalidArgumentError(
-            f"the token would travel to {address} unencrypted; turn tls on, or expressly off",
-            "invalid_field",
-            "tls",
         )
     return (("authorization", f"Bearer {token}"),)
 

@@ -115,8 +115,13 @@ def from_rpc(failure: grpc.RpcError, address: str) -> NearwiseError:
     code, message = failure.code(), failure.details() or failure.code().name
     # A proxy whose upstream dies resets the stream, which gRPC reports as INTERNAL or UNKNOWN.
     reset = "RST_STREAM" in message or "Stream removed" in message
-    if reset or code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+    if reset or code is grpc.StatusCode.UNAVAILABLE:
         return disconnected(address, message.rpartition("last error: ")[2])
+    # What grpc.aio puts in place of the status, if it was sending when the call broke.
+    if code is grpc.StatusCode.INTERNAL and message == "Internal error from Core":
+        return disconnected(address, "the call broke while a request was being sent")
+    if code is grpc.StatusCode.CANCELLED:
+        return UnavailableError(f"the call to {address} was cancelled ({message})")
     if code is grpc.StatusCode.DEADLINE_EXCEEDED:
         return timed_out(address)
     return from_status(errors_pb2.Status(code=code.value[0], message=message))

@@ -17,6 +17,7 @@ from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import SearchResult, Stats, Update
 from nearwise.v1 import ranking_pb2
+from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 
@@ -25,9 +26,13 @@ class BlockingConnection(Connection):
     """What the streams need of a `Client`."""
 
     def _open(self) -> None:
-        # Otherwise gRPC starts a thread for each search, and hands every message across.
-        self._options["SingleThreadedUnaryStream"] = 1
-        self._stub = self._connect(grpc)
+        self._check_interceptors(grpc)
+        # Otherwise gRPC starts a thread for each search, and hands every message across. An
+        # interceptor needs that thread, to wait on a call or be called back by it.
+        if not self._interceptors:
+            self._options["SingleThreadedUnaryStream"] = 1
+        self._connect(grpc)
+        self._stub = NearwiseServiceStub(grpc.intercept_channel(self._channel, *self._interceptors))
         # A call's status follows its last message. It is read while the next call waits anyway.
         self._answered: deque[Any] = deque()
 
