@@ -1,0 +1,96 @@
+"""Keeps compiled kernels on disk. This stands on numba's private parts, so its version is bounded.
+
+numba's own cache misses a change to a kernel's callees, runs damaged machine code, and is read
+only where it could be written.
+"""
+
+import hashlib
+import pickle
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+from xxhash import xxh3_128_digest, xxh3_128_hexdigest
+
+from nearwise_server.cache_folder import cache_folder
+
+_CHECKSUM_BYTES = 16
+_COMPILES = re.compile(r"(?:from|import) (?:numba|nearwise_server\.kernel\.compiler)\b")
+_IMPORT = re.compile(r"(?:from|import) nearwise_server([\w.]*)(?: import (\([^)]*\)|.*))?")
+
+
+def sources_digest(package: Path) -> str:
+    """Of each module with compiled code and all that it imports, since constants are baked in."""
+    sources = {path: path.read_text("utf-8") for path in package.rglob("*.py")}
+    pending = [path for path, source in sources.items() if _COMPILES.search(source)]
+    reached = set(pending)
+    while pending:
+        found = (sources.keys() & _imported_files(package, sources[pending.pop()])) - reached
+        reached |= found
+        pending += found
+    digest = hashlib.sha256()
+    for path in sorted(reached):
+        digest.update(f"{path.relative_to(package)}\0{sources[path]}\0".encode())
+    return digest.hexdigest()[:16]
+
+
+def _imported_files(package: Path, source: str) -> Iterator[Path]:
+    """Candidates only: a name after `import` may or may not be a module."""
+    for module, names in _IMPORT.findall(source):
+        base = package.joinpath(*module.split("."))
+        for path in (base, *(base / name for name in re.findall(r"\w+", names))):
+            yield path.with_suffix(".py")
+            yield path / "__init__.py"
+
+
+_FOLDER = cache_folder() / "kernels" / sources_digest(Path(__file__).parent.parent)
+_VERSIONS = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
+
+
+class KernelCache(NullCache):  # type: ignore[misc]
+    """A file for each signature and processor. One that fails its checksum is compiled again."""
+
+    def __init__(self, function: Callable[..., Any]):
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            content = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, compiled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != xxh3_128_digest(compiled):
+            return None
+        # numba would refresh the whole context, which imports its compiler in most of a second.
+        rtsys.initialize(context)
+        return CompileResult._rebuild(context, *pickle.loads(compiled))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        assert not result.library.has_dynamic_globals, "addresses do not outlive the process"
+        compiled, path = dumps(result._reduce()), self._path(signature, result.codegen)
+        draft = _FOLDER / f"{uuid4().hex}.tmp"
+        # A cache that is read-only or full costs only the next start's time.
+        with suppress(OSError):
+            try:
+                _FOLDER.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(xxh3_128_digest(compiled) + compiled)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        function = self._function
+        assert function.__closure__ is None, "what a kernel closes over is not part of its key"
+        key = function.__module__, str(signature), codegen.magic_tuple(), _VERSIONS
+        return _FOLDER / f"{function.__qualname__}-{xxh3_128_hexdigest(repr(key).encode())}"
