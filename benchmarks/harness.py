@@ -16,6 +16,8 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 NEARWISE = str(Path(sys.executable).with_name("nearwise"))
+# Channel options: shared with no other channel, and through no proxy.
+OWN_CONNECTION = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
 _START_SECONDS = 600
 
 
@@ -65,7 +67,7 @@ def running_server(*serve_args: object) -> Iterator[Server]:
 
 def _is_serving(address: str) -> bool:
     # A channel of its own each time, or gRPC's back-off would be measured as start-up time.
-    with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+    with grpc.insecure_channel(address, OWN_CONNECTION) as channel:
         try:
             return health_check(channel)()
         except grpc.RpcError:

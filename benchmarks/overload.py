@@ -19,7 +19,7 @@ import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.datasets import Dataset, dataset
-from benchmarks.harness import Server, print_table, running_server
+from benchmarks.harness import OWN_CONNECTION, Server, print_table, running_server
 from nearwise.v1.query_pb2 import SearchRequest
 
 STALLED_STREAMS = 200
@@ -43,9 +43,7 @@ class Caller:
     """One connection. Responses stay unparsed, to leave the machine to the server."""
 
     def __init__(self, server: Server):
-        self.channel = grpc.aio.insecure_channel(
-            server.address, [("grpc.use_local_subchannel_pool", 1)]
-        )
+        self.channel = grpc.aio.insecure_channel(server.address, OWN_CONNECTION)
         self.stream = self.channel.unary_stream("/nearwise.v1.NearwiseService/Search")
 
     async def search(self, request: bytes) -> tuple[str, float]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.harness import OWN_CONNECTION
 from nearwise.v1 import errors_pb2
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
@@ -57,7 +58,7 @@ def hits_of(messages):
 
 def connect(address, options=()):
     """A channel with a connection of its own."""
-    return grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1), *options])
+    return grpc.insecure_channel(address, [*OWN_CONNECTION, *options])
 
 
 @dataclass

@@ -1,16 +1,19 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import grpc
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from nearwise.v1.ranking_pb2 import SearchManyRequest
+from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
-from tests.serving import PATIENCE, ask, eventually, refusal, serving, town
+from tests.serving import PATIENCE, ask, connect, eventually, hits_of, refusal, serving, town
 
 EVERYTHING = ask(whole_ranking=True)
 
@@ -67,6 +70,50 @@ def test_streams_are_bounded_while_short_searches_and_health_go_on(city):
         streams[0].cancel()
         eventually(lambda: served.metric("nearwise_streams_in_flight") == 2)
         assert len(served.hits(EVERYTHING)) == 20_000
+
+
+def stalled_many(served):
+    stream = served.stub.SearchMany(iter([SearchManyRequest(searches=[EVERYTHING])]))
+    next(stream)
+    return stream
+
+
+def search_many_elsewhere(served):
+    """Its status, on a connection of its own."""
+    with connect(served.server.address) as channel:
+        stream = NearwiseServiceStub(channel).SearchMany(
+            iter([SearchManyRequest(searches=[ask()])])
+        )
+        with suppress(grpc.RpcError):
+            list(stream)
+        return stream.code()
+
+
+def test_stalled_streams_lose_their_places_at_their_deadlines(city):
+    with serving(city, max_streams=2, default_deadline=0.3) as served:
+        streams = [stalled(served), stalled_many(served)]
+        eventually(lambda: served.metric("nearwise_streams_in_flight") == 0)
+        assert search_many_elsewhere(served) == StatusCode.OK
+        assert refusal(lambda: streams[0]).reason == "TIMED_OUT"
+
+
+def test_a_stalled_stream_makes_way_for_another_connection_and_can_come_back(city):
+    with serving(city, max_streams=2, default_deadline=600) as served:
+        streams = [served.stub.Search(EVERYTHING) for _ in range(2)]
+        eventually(lambda: served.metric("nearwise_streams_in_flight") == 2)
+        eventually(lambda: search_many_elsewhere(served) == StatusCode.OK)
+        assert [len(hits_of(stream)) for stream in streams] == [20_000] * 2
+
+
+def test_a_connection_that_piles_up_stalled_streams_is_closed(city):
+    with serving(city, max_streams=2, default_deadline=0.3) as served:
+        streams = []
+        for _ in range(3):
+            streams.append(stalled(served))
+            eventually(lambda: served.metric("nearwise_streams_in_flight") == 0)
+        assert [stream.code() for stream in streams] == [StatusCode.UNAVAILABLE] * 3
+        eventually(lambda: served.metric("grpc_server_handled_total") == 3)
+        assert search_many_elsewhere(served) == StatusCode.OK
 
 
 def test_one_searchs_memory_is_bounded(city):

@@ -26,6 +26,7 @@ class Settings:
     tls_cert: str = _setting("", "the server's PEM certificate chain", "FILE")
     tls_key: str = _setting("", "the server's PEM private key", "FILE")
     tls_client_ca: str = _setting("", "require client certificates signed by this CA", "FILE")
+    tls_writers: str = _setting("", "client certificates that may write, by name", "NAME,...")
     token_file: str = _setting("", "bearer tokens, a line each: read:TOKEN or write:TOKEN", "FILE")
     tokens: str = _setting("", "bearer tokens as in the file, separated by commas", secret=True)
     allow_unprotected_network: bool = _setting(

@@ -1,16 +1,17 @@
 """Gathers the answers of a SearchMany stream into few messages."""
 
+from collections.abc import Awaitable, Callable
+
 from nearwise.v1.ranking_pb2 import Answer, SearchManyResponse
 from nearwise_server.model.errors import UserError
-from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.wire.refusals import status_of
 
 _FULL_BYTES = 256 << 10
 
 
 class Answers:
-    def __init__(self, call: Call):
-        self._call = call
+    def __init__(self, send: Callable[[bytes], Awaitable[None]]):
+        self._send = send
         self._index = 0
         self._message = bytearray()
 
@@ -35,7 +36,7 @@ class Answers:
     async def flush(self) -> None:
         if self._message:
             message, self._message = bytes(self._message), bytearray()
-            await self._call.send(message)
+            await self._send(message)
 
     def _add(self, field_number: int, result: bytes) -> None:
         answer = Answer(index=self._index).SerializeToString() + _nested(field_number, result)

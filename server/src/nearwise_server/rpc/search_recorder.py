@@ -7,6 +7,7 @@ from google.protobuf.json_format import MessageToDict
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise_server.model.query import Stats
+from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry import metrics
@@ -14,11 +15,17 @@ from nearwise_server.telemetry.logs import log
 
 
 class SearchRecorder:
-    __slots__ = ("_hits", "_metrics", "_request", "_settings", "arrived")
+    __slots__ = ("_call", "_hits", "_metrics", "_request", "_settings", "arrived")
 
     def __init__(
-        self, request: SearchRequest, arrived: float, counters: metrics.Metrics, settings: Settings
+        self,
+        call: Call,
+        request: SearchRequest,
+        arrived: float,
+        counters: metrics.Metrics,
+        settings: Settings,
     ):
+        self._call = call
         self._request = request
         self._metrics = counters
         self._settings = settings
@@ -52,4 +59,4 @@ class SearchRecorder:
         # Keywords and regions say what somebody wants and where they are.
         if self._settings.log_queries:
             fields["request"] = MessageToDict(self._request, preserving_proto_field_name=True)
-        log("slow query", logging.WARNING, **fields)
+        log("slow query", logging.WARNING, **fields, **self._call.log_fields())

@@ -1,8 +1,10 @@
 """The Search and SearchMany calls."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable
+from contextlib import ExitStack
+from functools import partial
 from time import monotonic
+from typing import TypeVar
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchManyRequest
@@ -12,14 +14,17 @@ from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
+from nearwise_server.rpc.scheduling.places import Places
 from nearwise_server.rpc.search_recorder import SearchRecorder
 from nearwise_server.rpc.wire.limits import SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.parsing import PIECE_BYTES
 from nearwise_server.rpc.wire.query_messages import query_of
-from nearwise_server.rpc.wire.refusals import overloaded
 from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Tokens
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry import metrics
+
+T = TypeVar("T")
 
 _SMALL_K = 1000
 # How long SearchMany gathers answers before it sends them and lets other calls in.
@@ -40,7 +45,11 @@ class Searches:
         self._lanes = lanes
         self._runner = runner
         self._metrics = counters
-        self.streams = 0
+        self._places = Places(settings.max_streams)
+
+    @property
+    def streams(self) -> int:
+        return len(self._places.held)
 
     async def search(self, call: Call) -> bytes:
         request = call.request(SearchRequest)
@@ -53,27 +62,32 @@ class Searches:
         if call.started < self._lanes.rest_ends:
             self._lanes.admit(Lane.SHORT)
             await self._lanes.take(Lane.SHORT)
-        recorder = SearchRecorder(request, call.started, self._metrics, self._settings)
-        responses, message = await self._start(request, recorder)
+        recorder = SearchRecorder(call, request, call.started, self._metrics, self._settings)
+        responses, message = await self._start(call, request, recorder)
         if responses.stats is not None:
             return message
+        deadline, place = self._deadline(call, recorder.arrived), None
         with ExitStack() as stack:
 
             async def send(message: bytes) -> None:
-                nonlocal allowance
+                nonlocal allowance, place
                 if 0 <= allowance < len(message):
-                    stack.enter_context(self._stream())
+                    place = stack.enter_context(self._places.place(call.peer))
                 allowance -= len(message)
                 if message:
-                    await call.send(message)
+                    sending = call.send(message)
+                    await (place.wait(sending, deadline) if place else sending)
 
-            deadline = self._deadline(call, recorder)
             return await self._runner.finish(responses, message, send, deadline, recorder)
 
     async def search_many(self, call: Call) -> None:
-        with self._stream():
-            answers = Answers(call)
-            while (batch := await call.read(SearchManyRequest)) is not None:
+        with self._places.place(call.peer) as place:
+
+            def for_client(step: Awaitable[T]) -> Awaitable[T]:
+                return place.wait(step, self._deadline(call, monotonic()))
+
+            answers = Answers(lambda message: for_client(call.send(message)))
+            while (batch := await for_client(call.read(SearchManyRequest))) is not None:
                 turn_ends = monotonic() + _TURN_SECONDS
                 for request in batch.searches:
                     if monotonic() > turn_ends or answers.full:
@@ -85,11 +99,11 @@ class Searches:
                 await answers.flush()
 
     async def _answer(self, request: SearchRequest, answers: Answers, call: Call) -> None:
-        recorder = SearchRecorder(request, monotonic(), self._metrics, self._settings)
+        recorder = SearchRecorder(call, request, monotonic(), self._metrics, self._settings)
         try:
-            responses, message = await self._start(request, recorder)
+            responses, message = await self._start(call, request, recorder)
             if responses.stats is None:
-                deadline = self._deadline(call, recorder)
+                deadline = self._deadline(call, recorder.arrived)
                 message = await self._runner.finish(
                     responses, message, answers.send, deadline, recorder
                 )
@@ -99,7 +113,7 @@ class Searches:
             answers.fail(error)
 
     async def _start(
-        self, request: SearchRequest, recorder: SearchRecorder
+        self, call: Call, request: SearchRequest, recorder: SearchRecorder
     ) -> tuple[Responses, bytes]:
         revisions, after = self._revisions, None
         snapshot = await revisions.at_least(request.min_revision)
@@ -109,26 +123,21 @@ class Searches:
             snapshot = await revisions.resumed(
                 after.revision, request.allow_newer_revision, request.min_revision
             )
-        began = monotonic()
-        responses = Responses(snapshot, query_of(request, snapshot), tokens, after)
+        if call.is_large and request.ByteSize() > PIECE_BYTES:
+            query = await call.off_the_loop(partial(query_of, request, snapshot))
+            began = monotonic()
+        else:
+            began = monotonic()
+            query = query_of(request, snapshot)
+        responses = Responses(snapshot, query, tokens, after)
         if responses.unknown_keywords:
             await self._runner.suggest(responses)
             began = monotonic()
         return responses, self._runner.step(responses, began, recorder)
 
-    def _deadline(self, call: Call, recorder: SearchRecorder) -> float:
+    def _deadline(self, call: Call, start: float) -> float:
         """gRPC enforces the caller's own deadline."""
         seconds = self._settings.max_deadline
         if not call.has_deadline:
             seconds = min(seconds, self._settings.default_deadline)
-        return recorder.arrived + seconds
-
-    @contextmanager
-    def _stream(self) -> Iterator[None]:
-        if self.streams >= self._settings.max_streams:
-            raise overloaded(f"{self.streams} streams are open (--max-streams)")
-        self.streams += 1
-        try:
-            yield
-        finally:
-            self.streams -= 1
+        return start + seconds

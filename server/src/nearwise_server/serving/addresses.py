@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import ip_address
 from typing import NamedTuple
 
 from nearwise_server.model.errors import UserError, invalid
-from nearwise_server.rpc.access import Access
 from nearwise_server.settings import Settings
 
 
@@ -41,13 +42,12 @@ class Address(NamedTuple):
 
 
 def check_exposure(address: Address, settings: Settings) -> None:
-    access = Access(settings)
     if address.is_loopback or settings.allow_unprotected_network:
         return
     missing = []
-    if access.credentials is None:
+    if not settings.tls_cert:
         missing.append("TLS (--tls-cert and --tls-key)")
-    if not (access.needs_token or settings.tls_client_ca):
+    if not (settings.tokens or settings.token_file or settings.tls_client_ca):
         missing.append("authentication (--token-file or --tls-client-ca)")
     if missing:
         raise UserError(
@@ -56,21 +56,27 @@ def check_exposure(address: Address, settings: Settings) -> None:
         )
 
 
-def reserve(address: Address) -> socket.socket:
+@contextmanager
+def reserve(address: Address) -> Iterator[socket.socket]:
     """Take a port that nobody has, in a way that lets this server's workers listen on it.
 
     Workers bind with SO_REUSEPORT, and so would silently join another server's. This bind, made
     without it, is the one that fails. It never listens, so it is given no connections.
     """
-    holder = socket.socket(address.family)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        holder.bind((address.host, address.port))
-    except OSError as error:
-        holder.close()
-        raise cannot_listen("--listen", address, error) from None
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-    return holder
+    with (
+        socket.socket(address.family) as holder,
+        socket.socket(address.family, socket.SOCK_DGRAM) as lock,
+    ):
+        # SO_REUSEADDR gets past the connections that the last server left, but also past a server
+        # that is still loading. So the UDP port of the same number, which has none, is the lock.
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            holder.bind((address.host, address.port))
+            lock.bind(holder.getsockname())
+        except OSError as error:
+            raise cannot_listen("--listen", address, error) from None
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        yield holder
 
 
 def cannot_listen(flag: str, address: Address, error: OSError) -> UserError:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
+from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.shared_memory import Shared, share_between
 from nearwise_server.serving.addresses import Address, check_exposure, reserve
 from nearwise_server.serving.monitoring import monitoring_port
@@ -32,6 +33,7 @@ def serve(settings: Settings, load: Load | None = None, progress: Progress | Non
     """
     address = Address.parse(settings.listen, "--listen")
     metrics = None if settings.metrics == "off" else Address.parse(settings.metrics, "--metrics")
+    access = Access(settings)
     check_exposure(address, settings)
     set_up_logs(settings.log_format)
     progress = progress or _log_progress
@@ -41,13 +43,13 @@ def serve(settings: Settings, load: Load | None = None, progress: Progress | Non
         if settings.workers > 1:
             from nearwise_server.serving.supervisor import Supervisor
 
-            supervisor = Supervisor(settings, address)
+            supervisor = Supervisor(settings, access, address)
             monitor, run = supervisor.monitor, partial(supervisor.run, load or dict, progress)
         else:
             [shared] = share_between(1)
-            worker = _worker(settings, address, shared, load, progress)
-            monitor, run = Monitor([shared.cells], worker.states), worker.run_as_process
-            holder.close()
+            worker = _worker(settings, access, address, shared, load, progress)
+            monitor = Monitor([shared.cells], worker.states)
+            run = partial(worker.run_as_process, before_listening=holder.close)
         with monitoring_port(metrics, monitor) as metrics_url:
             run(partial(log, "serving", address=str(address), metrics=metrics_url))
     log("stopped")
@@ -69,7 +71,8 @@ def local_server(
     # Calls still open at the end of the block have been abandoned, so there is nothing to drain.
     settings = replace(settings or Settings(), workers=1, drain=0.05)
     [shared] = share_between(1)
-    worker = _worker(settings, Address("127.0.0.1", 0), shared, load, progress or _log_progress)
+    address, progress = Address("127.0.0.1", 0), progress or _log_progress
+    worker = _worker(settings, Access(settings), address, shared, load, progress)
     serving: Future[None] = Future()
 
     def run() -> None:
@@ -92,12 +95,18 @@ def local_server(
 
 
 def _worker(
-    settings: Settings, address: Address, shared: Shared, load: Load | None, progress: Progress
+    settings: Settings,
+    access: Access,
+    address: Address,
+    shared: Shared,
+    load: Load | None,
+    progress: Progress,
 ) -> Worker:
     from nearwise_server.serving.loading import index_files
     from nearwise_server.serving.worker import Worker
 
-    return Worker(settings, address, shared, partial(index_files, load or dict, progress), progress)
+    index = partial(index_files, load or dict, progress)
+    return Worker(settings, access, address, shared, index, progress)
 
 
 def _log_progress(step: str) -> None:

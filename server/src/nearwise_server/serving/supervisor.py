@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import multiprocessing
+import shutil
 import signal
 import threading
 import time
@@ -16,8 +17,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from nearwise_server.model.errors import UserError
+from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.shared_memory import Shared, share_between
 from nearwise_server.serving.addresses import Address
+from nearwise_server.serving.nameless_folder import NamelessFolder
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.logs import log, set_up_logs
 from nearwise_server.telemetry.metrics import WORKER_RESTARTS, Metrics, new_cells
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 # gRPC does not survive a fork.
 _SPAWN = multiprocessing.get_context("spawn")
+_INDEX = "index"
 _RESTART_PAUSE_SECONDS = 1.0
 _STATE_SECONDS = 2.0
 _EXIT_SECONDS = 5.0
@@ -72,8 +76,10 @@ class _Child:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, address: Address):
+    def __init__(self, settings: Settings, access: Access, address: Address):
         self._settings = settings
+        self._access = access
+        self._failed_starts = 0
         self._address = address
         self._shares = share_between(settings.workers)
         self._children: list[_Child] = []
@@ -84,14 +90,10 @@ class Supervisor:
     def run(self, load: Load, progress: Progress, on_serving: Callable[[], None]) -> None:
         """Returns after SIGTERM or SIGINT."""
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with TemporaryDirectory(prefix="nearwise-") as folder, suppress(KeyboardInterrupt):
-            index = Path(folder, "index")
-            start = partial(_Child, _work, self._settings, self._address, index)
+        with self._access.reloading(), suppress(KeyboardInterrupt):
             try:
-                # In a process of its own, which takes the memory of the build with it.
-                self._children = [_Child(_prepare, self._settings, index, load, progress)]
-                self._children[0].await_ready()
-                self._children.pop().process.join()
+                index = self._build(load, progress)
+                start = partial(_Child, _work, self._settings, self._access, self._address, index)
                 self._children.extend(start(share) for share in self._shares)
                 for child in self._children:
                     child.await_ready()
@@ -100,6 +102,17 @@ class Supervisor:
                     self._tend(start)
             finally:
                 self._stop_children()
+
+    def _build(self, load: Load, progress: Progress) -> NamelessFolder:
+        """In a process of its own, which takes the memory of the build with it."""
+        with TemporaryDirectory(prefix="nearwise-") as folder:
+            builder = _Child(_prepare, self._settings, Path(folder), load, progress)
+            try:
+                builder.await_ready()
+                return NamelessFolder(Path(folder, _INDEX))
+            finally:
+                builder.process.kill()
+                builder.process.join()
 
     def _states(self) -> list[WorkerState]:
         return [state for child in list(self._children) for state in child.states()]
@@ -113,15 +126,24 @@ class Supervisor:
             if not child.ready:
                 try:
                     child.await_ready()
+                    self._failed_starts = 0
                     log("worker replaced", worker=worker)
                     continue
                 except UserError as error:
                     log("worker failed to start", logging.ERROR, worker=worker, error=str(error))
+                    self._give_up_if_hopeless(error)
                     time.sleep(_RESTART_PAUSE_SECONDS)
             child.process.join()
             log("worker died", logging.ERROR, worker=worker, exit_code=child.process.exitcode)
             self._metrics.add(WORKER_RESTARTS)
             self._children[worker] = start(self._shares[worker])
+
+    def _give_up_if_hopeless(self, error: UserError) -> None:
+        """A server that cannot serve exits, so that whatever runs it can start it afresh."""
+        if not any(child.ready for child in self._children):
+            self._failed_starts += 1
+            if self._failed_starts > len(self._children):
+                raise UserError(f"no worker is left, and none will start: {error}")
 
     def _stop_children(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -149,21 +171,32 @@ def _child_main(
 
 
 def _prepare(
-    pipe: Connection, settings: Settings, index: Path, load: Load, progress: Progress
+    pipe: Connection, settings: Settings, folder: Path, load: Load, progress: Progress
 ) -> None:
     """Do once what every worker would otherwise do for itself."""
     from nearwise_server.index.files import save
     from nearwise_server.serving.loading import index_files, load_kernels
 
-    if settings.store:
-        load_kernels(progress)
-    else:
-        save(index_files(load, progress), index)
-    pipe.send(None)
+    try:
+        if settings.store:
+            load_kernels(progress)
+        else:
+            save(index_files(load, progress), folder / _INDEX)
+        # The supervisor ends this process, so what follows is for when it has been killed itself.
+        with suppress(EOFError, OSError):
+            pipe.send(None)
+            pipe.recv()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _work(
-    pipe: Connection, settings: Settings, address: Address, index: Path, shared: Shared
+    pipe: Connection,
+    settings: Settings,
+    access: Access,
+    address: Address,
+    index: NamelessFolder,
+    shared: Shared,
 ) -> None:
     from nearwise_server.index.files import load
     from nearwise_server.precompile import warm_up
@@ -171,9 +204,10 @@ def _work(
 
     def map_index() -> Snapshot:
         warm_up()
-        return load(index)
+        with index.named() as folder:
+            return load(folder)
 
-    worker = Worker(settings, address, shared, map_index, lambda _: None)
+    worker = Worker(settings, access, address, shared, map_index, lambda _: None)
 
     def answer_supervisor() -> None:
         with suppress(EOFError, OSError):

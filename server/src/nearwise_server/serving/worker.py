@@ -14,7 +14,7 @@ from contextlib import suppress
 import grpc
 import pyarrow as pa
 import uvloop
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.index.snapshot import Snapshot
@@ -24,21 +24,38 @@ from nearwise_server.rpc.service import Service
 from nearwise_server.rpc.shared_memory import Shared
 from nearwise_server.rpc.wire import limits
 from nearwise_server.serving.addresses import Address
+from nearwise_server.serving.health import Health
 from nearwise_server.serving.loading import load_kernels
+from nearwise_server.serving.lull import Lull
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry.metrics import SERVICE
 from nearwise_server.telemetry.monitor import WorkerState
 
+_NO_LIMIT = 2**31 - 1
 _OPTIONS = {
     "grpc.max_receive_message_length": limits.MAX_MESSAGE_BYTES,
     "grpc.keepalive_time_ms": 60_000,
     "grpc.keepalive_timeout_ms": 20_000,
+    # This, a minute by default, is how long gRPC really waits for a keepalive's answer.
+    "grpc.http2.ping_timeout_ms": 20_000,
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.max_pings_without_data": 0,
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+    # gRPC would cancel calls once 1,000 had queued inside it, or after 30 s. Those reach no metric
+    # and get no reason, so every call waits to be answered or refused by the service.
+    "grpc.server.max_pending_requests": _NO_LIMIT,
+    "grpc.server.max_pending_requests_hard_limit": _NO_LIMIT,
+    "grpc.server_max_unrequested_time_in_server": _NO_LIMIT,
 }
 # The loop gives up the GIL on every pass. By default a busy thread would then keep it for 5 ms.
 _SWITCH_SECONDS = 0.0002
+
+
+Step = Callable[[], None]
+
+
+def _nothing() -> None:
+    pass
 
 
 class Worker:
@@ -47,13 +64,14 @@ class Worker:
     def __init__(
         self,
         settings: Settings,
+        access: Access,
         address: Address,
         shared: Shared,
         index: Callable[[], Snapshot],
         progress: Callable[[str], None],
     ):
         self._settings = settings
-        self._access = Access(settings)
+        self._access = access
         self._shared = shared
         self._index = index
         self._progress = progress
@@ -70,7 +88,7 @@ class Worker:
     def states(self) -> list[WorkerState]:
         return [self.service.state()] if self._serving else []
 
-    def run_as_process(self, on_serving: Callable[[], None]) -> None:
+    def run_as_process(self, on_serving: Step, before_listening: Step = _nothing) -> None:
         """Like `run`, with the signals and the tuning that affect a whole process."""
 
         def tune() -> None:
@@ -84,47 +102,52 @@ class Worker:
         async def main() -> None:
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self.stop)
-            await self.run(tune)
+            await self.run(tune, before_listening)
 
         uvloop.run(main())
 
-    async def run(self, on_serving: Callable[[], None]) -> None:
+    async def run(self, on_serving: Step, before_listening: Step = _nothing) -> None:
         self.service = Service(self._settings, self._shared)
         stop = asyncio.wrap_future(self._stop)
+        try:
+            with self._access.reloading():
+                # The port stays closed meanwhile. Balancers pass over a refused connection, but
+                # would hand a refused call back to its caller.
+                loading = asyncio.wrap_future(_in_daemon_thread(self._load))
+                await asyncio.wait((loading, stop), return_when=asyncio.FIRST_COMPLETED)
+                if stop.done():
+                    loading.cancel()
+                    return
+                loading.result()
+                before_listening()
+                await self._serve(on_serving, stop)
+        finally:
+            self.service.close()
+
+    async def _serve(self, on_serving: Step, stop: asyncio.Future[None]) -> None:
         shares_port = self._settings.workers > 1
         server = grpc.aio.server(options=[*_OPTIONS.items(), ("grpc.so_reuseport", shares_port)])
-        status = health.aio.HealthServicer()
+        status = Health()
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         names = (SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)
-        server.add_generic_rpc_handlers([self.service.handler(self._access)])
+        lull = Lull(self.service.handler(self._access))
+        server.add_generic_rpc_handlers([lull])
         try:
-            await _report(status, health_pb2.HealthCheckResponse.NOT_SERVING)
-            # Alone, it listens at once to say that it is loading. One among several must not, or
-            # it would be given connections that the others could serve.
-            if not shares_port:
-                await self._listen(server)
-            loading = asyncio.wrap_future(_in_daemon_thread(self._load))
-            await asyncio.wait((loading, stop), return_when=asyncio.FIRST_COMPLETED)
-            if stop.done():
-                loading.cancel()
-                return
-            loading.result()
-            self.service.revisions.serving = self._serving = True
-            await _report(status, health_pb2.HealthCheckResponse.SERVING)
-            if shares_port:
-                await self._listen(server)
+            self.service.revisions.serving = True
+            await self._listen(server)
+            self._serving = True
             on_serving()
             await stop
         finally:
             self._serving = False
-            await status.enter_graceful_shutdown()
+            status.stopping.set()
+            await lull.wait()
             self.service.watches.stop()
             await server.stop(self._settings.drain)
-            self.service.close()
 
     async def _listen(self, server: grpc.aio.Server) -> None:
-        credentials, target = self._access.credentials, str(self.address)
+        credentials, target = self._access.server_credentials(), str(self.address)
         try:
             if credentials:
                 port = server.add_secure_port(target, credentials)
@@ -148,11 +171,6 @@ class Worker:
             live.start()
         else:
             self.service.published(self._index(), None)
-
-
-async def _report(status: health.aio.HealthServicer, state: int) -> None:
-    for name in ("", SERVICE.full_name):
-        await status.set(name, state)
 
 
 def _in_daemon_thread(job: Callable[[], None]) -> Future[None]:
