@@ -6,7 +6,7 @@ COPY server/src /src/server/src
 RUN python -m venv /opt/nearwise
 RUN /opt/nearwise/bin/pip install --no-cache-dir --no-compile \
     --constraint /src/constraints.txt "/src[geo,postgres]"
-# Numba's cache is tied to the sources' times, and image layers round those to seconds.
+# Python's bytecode is tied to the sources' times, and image layers round those to seconds.
 RUN find /opt/nearwise -name "*.py" -exec touch -d 2020-01-01 {} +
 RUN /opt/nearwise/bin/python -m compileall -q -j 0 /opt/nearwise/lib
 # Kernels for the builder's own processor would be compiled again on any other.

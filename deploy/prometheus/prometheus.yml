@@ -5,7 +5,8 @@ global:
 rule_files: [alerts.yml]
 
 scrape_configs:
-  # The alerts select this job by name. List every replica; one scrape covers all its workers.
+  # The alert NearwiseDown selects this job by name.
+  # List every replica; one scrape covers all its workers.
   - job_name: nearwise
     static_configs:
       - targets: ["nearwise:9464"]

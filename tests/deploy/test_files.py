@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+import yaml
 
 from nearwise_server.settings import Settings
 from tests.store.programs import program
@@ -46,14 +47,28 @@ def test_compose_publishes_only_to_loopback_and_mounts_what_exists():
             assert volume["type"] == "volume" or Path(volume["source"]).is_dir()
 
 
-@pytest.mark.parametrize(("variant", "grpc_probes"), [("base", 3), ("tls", 0)])
-def test_kubernetes_manifests_build(variant, grpc_probes):
+@pytest.mark.parametrize("variant", ["base", "tls"])
+def test_kubernetes_manifests_build(variant):
     built = output(program("kubectl"), "kustomize", f"kubernetes/{variant}")
-    kinds = set(re.findall(r"^kind: (\w+)", built, re.MULTILINE))
-    assert kinds == {"Deployment", "NetworkPolicy", "PodDisruptionBudget", "Service"}
-    assert len(re.findall(r"^ +grpc:$", built, re.MULTILINE)) == grpc_probes
+    objects = {each["kind"]: each for each in yaml.safe_load_all(built)}
+    assert objects.keys() == {"Deployment", "NetworkPolicy", "PodDisruptionBudget", "Service"}
     assert ("NEARWISE_ALLOW_UNPROTECTED_NETWORK" in built) == (variant == "base")
-    assert "NEARWISE_TOKENS" in built
+
+    pod = objects["Deployment"]["spec"]["template"]
+    [server] = pod["spec"]["containers"]
+    probes = [server[f"{name}Probe"]["httpGet"] for name in ("startup", "readiness", "liveness")]
+    assert probes == [{"path": path, "port": "metrics"} for path in ("/ready", "/ready", "/live")]
+    variables = {each["name"]: each.get("value") for each in server["env"]}
+    mounts = [Path(mount["mountPath"]) for mount in server["volumeMounts"]]
+    assert Path(variables["NEARWISE_TOKEN_FILE"]).parent in mounts
+
+    [(label, value)] = pod["metadata"]["labels"].items()
+    scraped_as = re.sub(r"\W", "_", label)
+    assert f'up{{{scraped_as}="{value}"}}' in (DEPLOY / "prometheus/alerts.yml").read_text()
+
+    calls, _ = objects["NetworkPolicy"]["spec"]["ingress"]
+    [(label, value)] = calls["from"][1]["namespaceSelector"]["matchLabels"].items()
+    assert f"{label}={value}" in (DEPLOY / "README.md").read_text()
 
 
 def test_every_variable_is_a_setting():

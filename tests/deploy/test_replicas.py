@@ -7,11 +7,10 @@ import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 
-from benchmarks.harness import free_port, running_server
+from benchmarks.harness import running_server
 from benchmarks.postgres import running_postgres
 from nearwise import Client, RevisionExpiredError, UnavailableError
 from nearwise_server.cache_folder import cache_folder
@@ -19,24 +18,9 @@ from nearwise_server.store import open_store
 from tests.store.programs import eventually, program
 from tests.store.samples import cafes, flats
 
-NGINX_SITE = Path(__file__).parents[2] / "deploy/nginx/nearwise.conf"
 # So much that a whole ranking cannot hide in the buffers between a replica and its reader.
 FLATS, NOTE = 4000, "n" * 10_000
 TIMEOUT = 120
-
-
-def start_nginx(background, folder, upstreams):
-    address, replicas = f"127.0.0.1:{free_port()}", iter(upstreams)
-    site = re.sub(r"10\.0\.0\.\d:50051", lambda _: next(replicas), NGINX_SITE.read_text())
-    modules = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    paths = "".join(f"{module}_temp_path {folder}/{module};" for module in modules)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/nginx.pid; events {{}}"
-        f"http {{ access_log off; {paths} {site.replace('127.0.0.1:50050', address)} }}"
-    )
-    background(program("nginx"), "-e", "stderr", "-c", folder / "nginx.conf")
-    eventually((folder / "nginx.pid").exists)
-    return address
 
 
 @pytest.fixture
@@ -92,12 +76,9 @@ class Traffic:
         eventually(lambda: measure() >= before + 10)
 
 
-def test_replicas_survive_a_kill_and_a_database_crash(
-    postgres, start_replica, background, tmp_path
-):
-    program("nginx")
+def test_replicas_survive_a_kill_and_a_database_crash(postgres, start_replica, start_nginx):
     replicas = [start_replica() for _ in range(3)]
-    proxy = start_nginx(background, tmp_path, [replica.address for replica in replicas])
+    proxy = start_nginx([replica.address for replica in replicas])
     ranking = [str(number) for number in range(FLATS)]
 
     with Client(proxy) as client, ExitStack() as stack, ThreadPoolExecutor(2) as pool:

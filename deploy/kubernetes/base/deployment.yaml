@@ -38,9 +38,8 @@ spec:
             - name: NEARWISE_STORE
               valueFrom:
                 secretKeyRef: {name: nearwise, key: store}
-            - name: NEARWISE_TOKENS
-              valueFrom:
-                secretKeyRef: {name: nearwise, key: tokens}
+            # A file follows changes to its secret, and a variable would not.
+            - {name: NEARWISE_TOKEN_FILE, value: /etc/nearwise/tokens/tokens}
             # For a cluster whose mesh or network encrypts traffic. Otherwise deploy ../tls.
             - {name: NEARWISE_ALLOW_UNPROTECTED_NETWORK, value: "true"}
           ports:
@@ -48,15 +47,16 @@ spec:
             - {name: metrics, containerPort: 9464}
           # A new pod builds its index from the database first.
           startupProbe:
-            grpc: {port: 50051}
+            httpGet: {path: /ready, port: metrics}
             periodSeconds: 2
             failureThreshold: 300
           readinessProbe:
-            grpc: {port: 50051}
+            httpGet: {path: /ready, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 3
+          # A gRPC probe would queue behind a flood of calls, and get a busy pod killed.
           livenessProbe:
-            grpc: {port: 50051}
+            httpGet: {path: /live, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           lifecycle:
@@ -74,6 +74,9 @@ spec:
           volumeMounts:
             - {name: indexes, mountPath: /var/cache/nearwise/indexes}
             - {name: tmp, mountPath: /tmp}
+            - {name: tokens, mountPath: /etc/nearwise/tokens, readOnly: true}
       volumes:
         - {name: indexes, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        - name: tokens
+          secret: {secretName: nearwise-tokens}

@@ -7,8 +7,11 @@ spec:
     matchLabels: {app.kubernetes.io/name: nearwise}
   policyTypes: [Ingress]
   ingress:
-    # Calls from this namespace, and scrapes from any.
-    - from: [{podSelector: {}}]
+    # Calls from this namespace and from those that you label, such as a gateway's. Scrapes from any.
+    - from:
+        - podSelector: {}
+        - namespaceSelector:
+            matchLabels: {nearwise-client: "true"}
       ports: [{port: grpc}]
     - from: [{namespaceSelector: {}}]
       ports: [{port: metrics}]

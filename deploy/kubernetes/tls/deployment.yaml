@@ -11,16 +11,6 @@ spec:
             - {name: NEARWISE_ALLOW_UNPROTECTED_NETWORK, $patch: delete}
             - {name: NEARWISE_TLS_CERT, value: /etc/nearwise/tls/tls.crt}
             - {name: NEARWISE_TLS_KEY, value: /etc/nearwise/tls/tls.key}
-          # Kubernetes' gRPC probes cannot speak TLS.
-          startupProbe:
-            grpc: null
-            httpGet: {path: /ready, port: metrics}
-          readinessProbe:
-            grpc: null
-            httpGet: {path: /ready, port: metrics}
-          livenessProbe:
-            grpc: null
-            httpGet: {path: /live, port: metrics}
           volumeMounts:
             - {name: tls, mountPath: /etc/nearwise/tls, readOnly: true}
       volumes:
