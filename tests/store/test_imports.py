@@ -72,7 +72,7 @@ def test_what_a_killed_importer_left_is_cleared(filled, store, follow, monkeypat
     store.notices.claim("left", "importer")
     store.notices._post("left", encode(Replace("cafes", cafes("p"))))
     eventually(lambda: follower.live._preparer._jobs)
-    monkeypatch.setattr(notices, "_LAPSE_SECONDS", 0)
+    monkeypatch.setattr(notices, "_IMPORTER_LAPSE_SECONDS", 0)
     store.notices.claim("left", "importer")
     eventually(lambda: not sql(filled, "SELECT 1 FROM nearwise_notice_parts"))
     assert follower.write(Delete("flats", ["a"])) == 3

@@ -40,7 +40,9 @@ POLL_SECONDS = 0.1
 RENEW_SECONDS = 1.0
 # How long servers have to claim a notice.
 CLAIM_SECONDS = 1.0
-_LAPSE_SECONDS = 5.0
+_SERVER_LAPSE_SECONDS = 5.0
+# Longer, since an importer cannot renew its notice while it commits.
+_IMPORTER_LAPSE_SECONDS = 120.0
 # A server that is alive but stuck does not hold an import up for ever.
 _PATIENCE_SECONDS = 900
 _IMPORTER = "importer"
@@ -93,11 +95,12 @@ class Notices:
         return parts
 
     def claim(self, notice: str, party: str) -> None:
+        seconds = _IMPORTER_LAPSE_SECONDS if party == _IMPORTER else _SERVER_LAPSE_SECONDS
         with self._writing() as connection:
             connection.execute(
                 "INSERT INTO nearwise_notices VALUES (?, ?, ?)"
                 " ON CONFLICT (notice, party) DO UPDATE SET until = excluded.until",
-                (notice, party, now_ms(_LAPSE_SECONDS)),
+                (notice, party, now_ms(seconds)),
             )
 
     def release(self, notice: str, party: str) -> None:
