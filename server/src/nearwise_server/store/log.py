@@ -31,20 +31,23 @@ ENTRY_WEIGHT = 5
 _STAMPS_KEPT = 1_000_000
 _NO_END = 2**63 - 1
 
+PART_COLUMNS = """
+    part INTEGER NOT NULL,
+    parts INTEGER NOT NULL,
+    collection TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    planar INTEGER NOT NULL,
+    row_count BIGINT NOT NULL,
+    checksum TEXT NOT NULL,
+    payload BYTEA NOT NULL
+"""
 _TABLES = (
     "CREATE TABLE nearwise_store (format INTEGER NOT NULL, identity TEXT NOT NULL)",
     "CREATE TABLE nearwise_revisions (revision BIGINT PRIMARY KEY, stamp TEXT NOT NULL)",
-    """CREATE TABLE nearwise_log (
+    f"""CREATE TABLE nearwise_log (
         revision BIGINT NOT NULL,
-        part INTEGER NOT NULL,
-        parts INTEGER NOT NULL,
-        collection TEXT NOT NULL,
-        operation TEXT NOT NULL,
-        kind TEXT NOT NULL,
-        planar INTEGER NOT NULL,
-        row_count BIGINT NOT NULL,
-        checksum TEXT NOT NULL,
-        payload BYTEA NOT NULL,
+        {PART_COLUMNS},
         PRIMARY KEY (revision, part)
     )""",
 )

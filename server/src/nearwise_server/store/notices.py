@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.database import Connection, now_ms
 from nearwise_server.store.encoding import LogPart
+from nearwise_server.store.log import PART_COLUMNS
 
 TABLES = (
     # The importer and each server at work on a notice. A row that is not renewed lapses.
@@ -22,17 +23,9 @@ TABLES = (
         until BIGINT NOT NULL,
         PRIMARY KEY (notice, party)
     )""",
-    """CREATE TABLE nearwise_notice_parts (
+    f"""CREATE TABLE nearwise_notice_parts (
         notice TEXT NOT NULL,
-        part INTEGER NOT NULL,
-        parts INTEGER NOT NULL,
-        collection TEXT NOT NULL,
-        operation TEXT NOT NULL,
-        kind TEXT NOT NULL,
-        planar INTEGER NOT NULL,
-        row_count BIGINT NOT NULL,
-        checksum TEXT NOT NULL,
-        payload BYTEA NOT NULL,
+        {PART_COLUMNS},
         PRIMARY KEY (notice, part)
     )""",
 )
