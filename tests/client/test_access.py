@@ -38,6 +38,14 @@ def test_tokens_have_scopes(connect, secured):
         connect(address, tls=tls, token=READER).search("bar")
 
 
+def test_a_refusal_is_not_lost_while_queries_are_being_sent(connect, secured):
+    address, tls = secured
+    client = connect(address, tls=tls)
+    for _ in range(15):
+        with pytest.raises(nearwise.UnauthenticatedError):
+            list(client.search_many(["bar"] * 300))
+
+
 def test_both_ends_check_certificates(connect, secured):
     address, tls = secured
     untrusting = Tls(cert=tls.cert, key=tls.key, server_name="localhost")

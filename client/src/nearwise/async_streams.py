@@ -19,6 +19,8 @@ from nearwise.results import SearchResult, Update
 from nearwise.v1 import ranking_pb2
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
+_REFUSAL_SECONDS = 0.5
+
 
 class AsyncConnection(Connection):
     """What the streams need of an `AsyncClient`."""
@@ -118,7 +120,12 @@ class AsyncResultStream(_AsyncStream[SearchResult], ManyCursor):
         outbox: asyncio.Queue[ranking_pb2.SearchManyRequest | None] = asyncio.Queue()
         self._send = outbox.put_nowait
 
+        # grpc.aio loses the status of a call that ends while it is sending. So a second attempt
+        # gives a refusal the time to arrive first.
+        pause = _REFUSAL_SECONDS if self._failures and not self._established else 0
+
         async def requests() -> AsyncIterator[ranking_pb2.SearchManyRequest]:
+            await asyncio.sleep(pause)
             while request := await outbox.get():
                 yield request
 
