@@ -5,6 +5,7 @@ from google.protobuf.message import DecodeError
 
 from benchmarks.fuzz import damage, mutate, sound_request
 from nearwise.v1.data_pb2 import UpsertRequest
+from nearwise_server.rpc import searches
 from nearwise_server.rpc.wire import parsing
 from tests.serving import ask, refusal
 
@@ -31,6 +32,12 @@ def test_millions_of_empty_entries_are_refused_before_parsing(plain, monkeypatch
     refused = refusal(call, iter([entry * (8_000_000 // len(entry))]))
     assert (refused.reason, refused.field) == ("LIMIT_EXCEEDED", "request")
     assert "over 1,000,000 entries" in refused.message
+
+
+def test_a_large_search_past_its_limits_is_refused_before_it_is_copied(plain, monkeypatch):
+    monkeypatch.setattr(searches, "Tokens", None)
+    call = plain.channel.unary_stream("/nearwise.v1.NearwiseService/Search")
+    assert refusal(call, EMPTY_1 * 100_000).field == "preferences"
 
 
 def test_a_huge_map_is_refused(plain):

@@ -117,19 +117,19 @@ class Searches:
     ) -> tuple[Responses, bytes]:
         revisions, after = self._revisions, None
         snapshot = await revisions.at_least(request.min_revision)
+        large = call.is_large and request.ByteSize() > PIECE_BYTES
+        # Before the request is copied for its tokens, so that one past the limits never is.
+        query = await call.off_the_loop(partial(query_of, request, snapshot)) if large else None
         tokens = Tokens(request, revisions.identity)
         if request.resume_token:
             after = tokens.read(request.resume_token)
             snapshot = await revisions.resumed(
                 after.revision, request.allow_newer_revision, request.min_revision
             )
-        if call.is_large and request.ByteSize() > PIECE_BYTES:
-            query = await call.off_the_loop(partial(query_of, request, snapshot))
-            began = monotonic()
-        else:
-            began = monotonic()
-            query = query_of(request, snapshot)
-        responses = Responses(snapshot, query, tokens, after)
+            if large:
+                query = await call.off_the_loop(partial(query_of, request, snapshot))
+        began = monotonic()
+        responses = Responses(snapshot, query or query_of(request, snapshot), tokens, after)
         if responses.unknown_keywords:
             await self._runner.suggest(responses)
             began = monotonic()
