@@ -103,3 +103,12 @@ def test_the_plans_agree_on_shapes(seed):
         assert expected
         for patience in (0, 10**15):
             assert run(snapshot, query, patience=patience).hits == expected
+
+
+def test_shapes_keep_their_owners_across_batches():
+    areas = [
+        shapely.Point(n, 0).buffer(0.1, quad_segs=q) for n, q in enumerate([9000, 2, 40_000, 2])
+    ]
+    hits = run(parks(areas, [(n, 0) for n in range(4)]), Query([Preference("park")])).hits
+    found = [(hit.matches[0].feature_id, hit.matches[0].distance) for hit in hits]
+    assert found == [(f"p{n}", 0) for n in range(4)]

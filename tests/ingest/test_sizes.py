@@ -13,7 +13,7 @@ from nearwise_server.ingest import sizes
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.model.nesting import is_shallow_wkb
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.model.shapes import parse_shape
+from nearwise_server.model.shapes import parse_shape, to_wkt
 from nearwise_server.model.validation import check_rows
 
 LONG_LINE = "LINESTRING (" + ", ".join(["-89 0, 89 0"] * 600) + ")"
@@ -81,3 +81,12 @@ def test_a_line_of_500_megabytes(tmp_path, refusal, file):
         opened.write(b"lat,lon\n")
         opened.truncate(500_000_000)
     assert "the line that starts at byte 8 is too long" in refusal(file=file)
+
+
+def test_a_shape_too_large_to_parse_in_this_process():
+    text = "LINESTRING (" + ", ".join(["0.25 0.5"] * 140_000) + ", 1 0.5)"
+    wkb, _, y = parse_shape(text)
+    assert (to_wkt(pa.array([None, wkb])), y) == ([None, text], 0.5)
+    with pytest.raises(UserError) as caught:
+        parse_shape(text[:-1], "rows[3].shape")
+    assert caught.value.field == "rows[3].shape"

@@ -2,24 +2,31 @@
 
 import json
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearwise_server.model.apart import run_apart
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.extras import geo_library
 from nearwise_server.model.nesting import is_shallow_text, is_shallow_wkb
-from nearwise_server.model.paths import Geometries, lies_on, may_wrap, paths_of, point_on
+from nearwise_server.model.paths import Geometries, Paths, lies_on, may_wrap, paths_of, point_on
+
+T = TypeVar("T")
 
 # The index cuts longer geographic edges into pieces of this length.
 EDGE_DEGREES = 0.05
-# A parsed geometry is several times the size of its WKB, so columns are parsed in pieces.
-_BATCH_ROWS = 1 << 16
+# GEOS keeps the GIL, for up to 40 ms a megabyte. So columns are parsed in batches, and a shape that
+# is far larger than a batch is left to another process.
+_BATCH_ROWS, _BATCH_BYTES = 1 << 16, 1 << 19
+_LARGE_TEXT, _LARGE_WKB = 1 << 20, 2 << 20
 # Points are most of the data, and are too simple to need shapely.
 _POINT_PREFIX = b"\x01\x01\x00\x00\x00"
 _POINT = np.dtype([("prefix", "V5"), ("x", "<f8"), ("y", "<f8")])
@@ -29,6 +36,12 @@ def parse_shape(
     text: str, field: str = "shape", planar: bool = False
 ) -> tuple[bytes | None, float, float]:
     """WKT or a GeoJSON geometry as WKB (None for a point), then x and y of a point on it."""
+    if len(text) > _LARGE_TEXT:
+        return run_apart(_parse_shape, text, field, planar)
+    return _parse_shape(text, field, planar)
+
+
+def _parse_shape(text: str, field: str, planar: bool) -> tuple[bytes | None, float, float]:
     geometries = parse(pa.array([text]))
     if geometries[0] is None or geometries[0].is_empty:
         raise invalid(field, text, "a geometry in WKT or GeoJSON, and not empty")
@@ -37,13 +50,39 @@ def parse_shape(
 
 
 def to_wkt(wkb: pa.Array | pa.ChunkedArray) -> list[str | None]:
-    return list(geo_library("shapely").to_wkt(parse(wkb), rounding_precision=-1))
+    return [text for texts in _for_batches(_to_wkt, wkb) for text in texts]
+
+
+def _to_wkt(geometries: Geometries) -> list[str | None]:
+    return list(geo_library("shapely").to_wkt(geometries, rounding_precision=-1))
+
+
+def to_paths(wkb: pa.ChunkedArray, planar: bool) -> list[Paths]:
+    """In batches, each of which numbers its shapes from 0. No shape may be missing."""
+    return _for_batches(partial(paths_of, planar=planar), wkb)
+
+
+def _for_batches(work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
+    if _sizes(wkb).max(initial=0) > _LARGE_WKB:
+        # A slice would be pickled with all of the array that it is cut from.
+        return run_apart(_work_through, work, wkb.take(np.arange(len(wkb))))
+    return _work_through(work, wkb)
+
+
+def _work_through(work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
+    return [work(parse(batch)) for batch in batches(wkb)]
 
 
 def batches(column: pa.Array | pa.ChunkedArray) -> Iterator[pa.Array | pa.ChunkedArray]:
     """At least one, so that an empty column needs no case of its own."""
-    for start in range(0, max(len(column), 1), _BATCH_ROWS):
-        yield column.slice(start, _BATCH_ROWS)
+    shares = np.cumsum(_sizes(column) + _BATCH_BYTES // _BATCH_ROWS) // _BATCH_BYTES
+    starts = (np.flatnonzero(np.diff(shares)) + 1).tolist()
+    for start, end in pairwise([0, *starts, len(column)]):
+        yield column.slice(start, end - start)
+
+
+def _sizes(column: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
+    return np.asarray(pc.binary_length(column).fill_null(0), np.int64)
 
 
 def point_wkb(x: float, y: float) -> bytes:
@@ -176,7 +215,7 @@ class Measures(NamedTuple):
 
 
 def measure(wkb: pa.ChunkedArray, planar: bool) -> Measures:
-    measured = [_measure(parse(batch), planar) for batch in batches(wkb)]
+    measured = _for_batches(partial(_measure, planar=planar), wkb)
     return Measures(*map(np.concatenate, zip(*measured, strict=True)))
 
 

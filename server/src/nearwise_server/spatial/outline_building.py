@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise_server.kernel.structs import Bytes, Floats, Ints
-from nearwise_server.model.paths import Paths, paths_of
-from nearwise_server.model.shapes import EDGE_DEGREES, batches, parse
+from nearwise_server.model.paths import Paths
+from nearwise_server.model.shapes import EDGE_DEGREES, to_paths
 from nearwise_server.spatial.forest import cell_boxes, item_boxes, plant
 from nearwise_server.spatial.geometry import EARTH_RADIUS, to_space
 from nearwise_server.spatial.outlines import LINE, NOTHING, RING, SAG, Outlines
@@ -52,15 +52,15 @@ def _no_outlines(planar: bool) -> Outlines:
 def _vertices(wkb: pa.ChunkedArray, planar: bool) -> tuple[Floats, Bytes, Ints]:
     """Every vertex, with what joins it to the next and the shape that it belongs to."""
     traced, shape_count = [], 0
-    for batch in batches(wkb):
-        paths = _oriented(paths_of(parse(batch), planar), planar)
+    for batch in to_paths(wkb, planar):
+        paths = _oriented(batch, planar)
         if not planar:
             paths = _closed_at_north_pole(paths)
         coordinates, path = (paths.coordinates, paths.path) if planar else _cut_long_edges(paths)
         joins = np.where(paths.areas >= 0, RING, LINE).astype(np.uint8)[path]
         joins[np.diff(path, append=-1) != 0] = NOTHING
         traced.append((coordinates, joins, (paths.owners + shape_count)[path]))
-        shape_count += len(batch)
+        shape_count += int(batch.owners[-1]) + 1
     coordinates, joins, owners = map(np.concatenate, zip(*traced, strict=True))
     return coordinates, joins, owners
 
@@ -108,8 +108,12 @@ def _closed_at_north_pole(paths: Paths) -> Paths:
 def _cut_long_edges(paths: Paths) -> tuple[Floats, Ints]:
     """Given vertices keep their longitudes to the last bit, and so rings stay closed."""
     pieces = 1 + (np.hypot(*paths.steps.T) / EDGE_DEGREES).astype(np.int64)
-    start = np.repeat(np.arange(len(pieces)), pieces)
-    share = (np.arange(len(start)) - (np.cumsum(pieces) - pieces)[start]) / pieces[start]
+    firsts = np.cumsum(pieces) - pieces
+    # `np.repeat` would keep the GIL.
+    is_first = np.zeros(pieces.sum(), np.int64)
+    is_first[firsts] = 1
+    start = np.cumsum(is_first) - 1
+    share = (np.arange(len(start)) - firsts[start]) / pieces[start]
     return paths.coordinates[start] + paths.steps[start] * share[:, None], paths.path[start]
 
 
