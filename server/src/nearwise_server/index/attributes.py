@@ -1,12 +1,20 @@
-"""A segment's attributes, as the kernels that return them with hits read them."""
+"""A segment's attributes, as conditions and the kernels that return them with hits read them."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from nearwise_server.index.sorted_texts import SortedTexts, rank_texts
 from nearwise_server.kernel.strings import Strings, to_strings, view_strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, RARE_COLUMN, Rows
 
 NO_STRINGS = to_strings([])
+# Before the name of a column of texts or booleans, names the column of their numbers.
+RANKS_PREFIX = "ranks."
+BLOCK_ROWS = 1 << 14
 
 
 class DenseColumn(Struct):
@@ -57,4 +65,75 @@ def view_column(array: pa.Array) -> DenseColumn:
         numbers=np.frombuffer(values, np.float64, 0 if is_text or is_boolean else len(array)),
         booleans=np.frombuffer(values, np.uint8),
         texts=view_strings(array) if is_text else NO_STRINGS,
+    )
+
+
+@dataclass(frozen=True)
+class Column:
+    """An attribute as numbers, with NaN where it is missing. A text's number is its rank."""
+
+    size: int
+    # One for each row or, if the attribute is rare, for each of the segment's rare values.
+    cells: Floats
+    texts: SortedTexts | None = None
+    rare: RareValues | None = None
+    # The place of a rare attribute among them.
+    code: int = -1
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """One for each row."""
+        if self.rare is None:
+            return self.cells
+        numbers = np.full(self.size, np.nan)
+        entries = np.flatnonzero(self.rare.attributes == self.code)
+        numbers[np.searchsorted(self.rare.starts, entries, "right") - 1] = self.cells[entries]
+        return numbers
+
+    @cached_property
+    def blocks_outside_unit_range(self) -> list[int]:
+        """The first row of each block that has a number below 0 or above 1."""
+        starts = np.arange(0, self.size, BLOCK_ROWS)
+        least, most = (pick.reduceat(self.numbers, starts) for pick in (np.fmin, np.fmax))
+        return list(starts[(least < 0) | (most > 1)].tolist())
+
+
+def prepare_for_conditions(rows: Rows) -> pa.Table:
+    """The table, which must be in one chunk, with all that `Column` needs to be only a view.
+
+    Conditions are built on the event loop, where there is no time to convert or sort a column.
+    """
+    table = rows.table
+    if not len(table):
+        return table
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    for name in table.column_names:
+        if not name.startswith(ATTRIBUTE_PREFIX):
+            continue
+        array = columns[name].chunk(0)
+        if name == RARE_COLUMN:
+            ranks = rank_texts(array.values.field("text"))
+            columns[RANKS_PREFIX + name] = pa.LargeListArray.from_arrays(array.offsets, ranks)
+        elif array.type == pa.large_string():
+            columns[RANKS_PREFIX + name] = rank_texts(array)
+        elif array.type == pa.bool_():
+            numbers = array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            columns[RANKS_PREFIX + name] = pa.array(numbers)
+        elif array.null_count:
+            # Arrow leaves open what lies under a null. Here it is NaN.
+            buffers = [array.buffers()[0], pa.py_buffer(array.to_numpy(zero_copy_only=False))]
+            columns[name] = pa.Array.from_buffers(array.type, len(array), buffers)
+    return pa.table(columns, metadata=table.schema.metadata)
+
+
+def view_rare(lists: pa.Array) -> RareValues:
+    attributes, numbers, texts = lists.values.flatten()
+    if not len(attributes):
+        return NO_RARE_VALUES
+    return RareValues(
+        count=len(attributes),
+        starts=lists.offsets.to_numpy(),
+        attributes=attributes.to_numpy(),
+        numbers=numbers.to_numpy(),
+        texts=view_strings(texts),
     )

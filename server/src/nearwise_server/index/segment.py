@@ -7,9 +7,17 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from nearwise_server.index.attributes import NO_RARE_VALUES, DenseColumn, view_column
+from nearwise_server.index.attributes import (
+    BLOCK_ROWS,
+    NO_RARE_VALUES,
+    RANKS_PREFIX,
+    Column,
+    DenseColumn,
+    prepare_for_conditions,
+    view_column,
+    view_rare,
+)
 from nearwise_server.index.inverted_file import (
     IN_TEXT,
     FeaturePart,
@@ -18,6 +26,7 @@ from nearwise_server.index.inverted_file import (
     build_inverted_file,
 )
 from nearwise_server.index.object_tree import ObjectTree, build_object_tree
+from nearwise_server.index.sorted_texts import SortedTexts
 from nearwise_server.kernel.bits import as_mask, no_bits
 from nearwise_server.kernel.strings import (
     Strings,
@@ -27,20 +36,11 @@ from nearwise_server.kernel.strings import (
     view_strings,
 )
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32
-from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Box, Kind, Rows
+from nearwise_server.model.limits import MOST_PREFERENCES
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, RARE_COLUMN, AttributeType, Box, Kind, Rows
 from nearwise_server.spatial.ordering import hilbert_order, rtree_order
 
-
-@dataclass(frozen=True)
-class Column:
-    """An attribute as numbers, with NaN where it is missing. Text is its place in `texts`."""
-
-    numbers: Floats
-    texts: pa.Array | None
-
-    @cached_property
-    def outside_unit_range(self) -> Ints:
-        return np.flatnonzero((self.numbers < 0) | (self.numbers > 1))
+_RARE_COLUMNS_KEPT = 2 * MOST_PREFERENCES
 
 
 class Segment:
@@ -51,7 +51,7 @@ class Segment:
         extent: Box,
         id_table: StringTable | None = None,
     ):
-        """`rows` are in the index's order, in one chunk."""
+        """`rows` are in the index's order, in one chunk, and prepared for conditions."""
         self.rows = rows
         self.index = index
         self.extent = extent
@@ -60,9 +60,22 @@ class Segment:
         self.ids = view_strings(self.array("id"))
         self.names = view_strings(self.array("name"))
         # The attributes that are not among `dense_columns`, and their values.
-        self.rare_attributes: list[str] = []
-        self.rare_values = NO_RARE_VALUES
+        self.rare_attributes = rows.rare_attributes
+        self.rare_values = (
+            view_rare(self.array(RARE_COLUMN))
+            if self.rare_attributes and self.size
+            else NO_RARE_VALUES
+        )
+        self._rare_codes = {name: code for code, name in enumerate(self.rare_attributes)}
         self._columns: dict[str, Column] = {}
+        self._absent = Column(self.size, NO_RARE_VALUES.numbers, rare=NO_RARE_VALUES)
+        # A rare column that has served as a quality holds a number for every row, so few are kept.
+        self._rare_columns: dict[str, Column] = {}
+        if rows.kind == Kind.FEATURES:
+            for name, held in self.attribute_types.items():
+                if held is AttributeType.NUMBER and name not in self._rare_codes:
+                    # Found now, and not by the first search that takes it as a quality.
+                    _ = self.column(name).blocks_outside_unit_range
         if id_table:
             self.id_table = id_table
 
@@ -72,6 +85,7 @@ class Segment:
         x, y = rows.table["x"].to_numpy(), rows.table["y"].to_numpy()
         order = rtree_order(x, y) if ranked else hilbert_order(x, y)
         rows = replace(rows, table=rows.table.take(order).combine_chunks())
+        rows = replace(rows, table=prepare_for_conditions(rows))
         index = build_object_tree(rows) if ranked else build_inverted_file(rows)
         return Segment(rows, index, _extent(x, y))
 
@@ -103,22 +117,45 @@ class Segment:
     @cached_property
     def dense_columns(self) -> dict[str, DenseColumn]:
         return {
-            name: view_column(self.array(ATTRIBUTE_PREFIX + name)) for name in self.attribute_types
+            name: view_column(self.array(ATTRIBUTE_PREFIX + name))
+            for name in self.attribute_types
+            if name not in self._rare_codes
         }
 
     def column(self, attribute: str) -> Column:
-        if attribute not in self._columns:
-            self._columns[attribute] = self._to_numbers(attribute)
-        return self._columns[attribute]
+        if column := self._columns.get(attribute) or self._rare_columns.get(attribute):
+            return column
+        if attribute not in self.attribute_types or not self.size:
+            return self._absent
+        if attribute not in self._rare_codes:
+            column = self._columns[attribute] = self._dense_column(attribute)
+            return column
+        column = self._rare_column(attribute)
+        latest = list(self._rare_columns.items())[-_RARE_COLUMNS_KEPT:]
+        self._rare_columns = dict([*latest, (attribute, column)])
+        return column
 
-    def _to_numbers(self, attribute: str) -> Column:
-        if attribute not in self.attribute_types:
-            return Column(np.full(self.size, np.nan), None)
-        values, texts = self.rows.attribute(attribute), None
-        if values.type == pa.large_string():
-            texts = pc.unique(values).drop_null().sort()
-            values = pc.index_in(values, texts)
-        return Column(values.cast(pa.float64()).to_numpy(), texts)
+    def _dense_column(self, attribute: str) -> Column:
+        name = ATTRIBUTE_PREFIX + attribute
+        match self.attribute_types[attribute]:
+            case AttributeType.NUMBER:
+                return Column(self.size, view_column(self.array(name)).numbers)
+            case AttributeType.BOOLEAN:
+                return Column(self.size, self.array(RANKS_PREFIX + name).to_numpy())
+            case AttributeType.TEXT:
+                texts = SortedTexts(self.array(name), self.array(RANKS_PREFIX + name))
+                return Column(self.size, texts.ranks, texts)
+
+    def _rare_column(self, attribute: str) -> Column:
+        rare, code = self.rare_values, self._rare_codes[attribute]
+        if self.attribute_types[attribute] is not AttributeType.TEXT:
+            return Column(self.size, rare.numbers, None, rare, code)
+        return Column(self.size, self._rare_texts.ranks, self._rare_texts, rare, code)
+
+    @cached_property
+    def _rare_texts(self) -> SortedTexts:
+        texts = self.array(RARE_COLUMN).values.field("text")
+        return SortedTexts(texts, self.array(RANKS_PREFIX + RARE_COLUMN).values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,9 +219,13 @@ class Part:
     def outside_unit_range(self, attribute: str) -> float | None:
         """A live value of the attribute that is below 0 or above 1, if there is one."""
         column = self.segment.column(attribute)
-        rows = column.outside_unit_range
-        live = rows[self.deleted[rows >> 3] >> (rows & 7) & 1 == 0] if len(rows) else rows
-        return float(column.numbers[live[0]]) if len(live) else None
+        for start in column.blocks_outside_unit_range:
+            numbers = column.numbers[start : start + BLOCK_ROWS]
+            rows = start + np.flatnonzero((numbers < 0) | (numbers > 1))
+            live = rows[self.deleted[rows >> 3] >> (rows & 7) & 1 == 0]
+            if len(live):
+                return float(column.numbers[live[0]])
+        return None
 
 
 def _extent(x: Floats, y: Floats) -> Box:

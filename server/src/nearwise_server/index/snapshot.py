@@ -15,6 +15,7 @@ from nearwise_server.kernel.strings import to_strings
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.validation import check_added_attributes
 
 # By segment of features and name of objects.
 GapTable = Mapping[tuple[Segment, str], Gaps]
@@ -122,6 +123,7 @@ class Snapshot:
             position = "x and y" if collection.planar else "lat and lon"
             message = f"{collection.name} holds {collection.kind} with {position}; rows must too"
             raise UserError(message, field="rows")
+        check_added_attributes(collection.attribute_types, rows)
         for name, given in rows.attribute_types.items():
             held = collection.attribute_types.get(name, given)
             if given != held:

@@ -3,6 +3,7 @@
 import csv
 import json
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +23,11 @@ from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.model.escaping import inert_cell, json_text
 from nearwise_server.model.extras import geo_library
-from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Kind, Rows
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, CORE_SCHEMA, Kind, Rows
+from nearwise_server.model.sparse import is_thin, present
 
-_BATCH_ROWS = 1 << 14
+_BATCH_CELLS = 1 << 18
+_SHAPES_AT_ONCE = 1 << 16
 _TEXT_COLUMNS = ("name", "text", "other_names")
 
 
@@ -52,11 +55,12 @@ def _find_loss(rows: Rows, draft: Path) -> str:
     copy, _ = read(draft, rows.kind, ReadingBack(planar=rows.planar))
     if len(copy) != len(rows):
         return "the number of rows"
-    for name in dict.fromkeys(rows.table.column_names + copy.table.column_names):
+    held, read_back = rows.attribute_types, copy.attribute_types
+    if changed := held.keys() ^ read_back.keys():
+        return f"the column {quoted(min(changed))}"
+    for name in (*CORE_SCHEMA.names, *(ATTRIBUTE_PREFIX + name for name in held)):
         title = quoted(name.removeprefix(ATTRIBUTE_PREFIX))
-        if name not in rows.table.column_names or name not in copy.table.column_names:
-            return f"the column {title}"
-        before, after = rows.table[name], copy.table[name]
+        before, after = _column(rows, name), _column(copy, name)
         if name in _TEXT_COLUMNS:
             before, after = before.fill_null(""), after.fill_null("")
         if before.type != after.type:
@@ -66,6 +70,12 @@ def _find_loss(rows: Rows, draft: Path) -> str:
             row_id = rows.table["id"][pc.index(same, False).as_py()].as_py()
             return f"{title} in the row with id {quoted(row_id)}"
     return ""
+
+
+def _column(rows: Rows, name: str) -> pa.ChunkedArray:
+    if name in CORE_SCHEMA.names:
+        return rows.table[name]
+    return rows.attribute(name.removeprefix(ATTRIBUTE_PREFIX))
 
 
 def _flat_table(rows: Rows, typed: Callable[[pa.ChunkedArray], bool]) -> pa.Table:
@@ -92,14 +102,28 @@ def _has_role(name: str) -> bool:
 
 
 def _records(table: pa.Table) -> Iterator[dict[str, Any]]:
-    for batch in table.to_batches(_BATCH_ROWS):
-        yield from batch.to_pylist()
+    """The first has every column. Later ones have a thin column only where it has a value."""
+    rare: dict[int, dict[str, Any]] = defaultdict(dict)
+    plain = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if is_thin(len(column) - column.null_count, *table.shape):
+            rows, cells = present(column)
+            for row, cell in zip(rows.tolist(), cells.to_pylist(), strict=True):
+                rare[row][name] = cell
+        else:
+            plain.append(name)
+    batches = table.select(plain).to_batches(_BATCH_CELLS // len(plain) + 1)
+    for row, record in enumerate(record for batch in batches for record in batch.to_pylist()):
+        start = {} if row else dict.fromkeys(table.column_names)
+        yield start | record | rare.pop(row, {})
 
 
 def _with_wkt(table: pa.Table) -> pa.Table:
     if "shape" not in table.column_names:
         return table
-    wkt = pa.chunked_array(map(shapes.to_wkt, shapes.batches(table["shape"])), pa.large_string())
+    starts = range(0, len(table), _SHAPES_AT_ONCE)
+    pieces = (table["shape"].slice(start, _SHAPES_AT_ONCE) for start in starts)
+    wkt = pa.chunked_array(map(shapes.to_wkt, pieces), pa.large_string())
     return table.set_column(table.column_names.index("shape"), "shape", wkt)
 
 
@@ -120,7 +144,10 @@ def _write_csv(rows: Rows, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(inert_cell, table.column_names))
-        writer.writerows(map(inert_cell, record.values()) for record in _records(table))
+        blank = dict.fromkeys(table.column_names)
+        for record in _records(table):
+            cells = {name: inert_cell(value) for name, value in record.items()}
+            writer.writerow((blank | cells).values())
 
 
 def _json_table(rows: Rows) -> pa.Table:

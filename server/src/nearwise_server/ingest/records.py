@@ -11,6 +11,7 @@ import pyarrow as pa
 from nearwise_server.ingest.source import UNNAMED
 from nearwise_server.ingest.values import LIST_SEPARATOR, is_missing
 from nearwise_server.model.errors import Reason, invalid
+from nearwise_server.model.sparse import spread
 from nearwise_server.model.validation import MAX_ATTRIBUTES
 
 
@@ -47,10 +48,14 @@ class Records:
             raise invalid("the number of keys", len(self._columns), allowed, Reason.LIMIT_EXCEEDED)
         columns = {}
         for key, (rows, values) in self._columns.items():
-            slots = np.full(self.count, -1)
-            slots[rows] = np.arange(len(rows))
-            columns[key] = _to_array(values).take(pa.array(slots, mask=slots < 0))
+            columns[key] = _to_column(rows, values, self.count, len(self._columns))
         return pa.table(columns)
+
+
+def _to_column(rows: list[int], values: list[Any], length: int, width: int) -> pa.ChunkedArray:
+    # Nested keys can spell one name twice in a record, and then the later one wins.
+    kept = np.flatnonzero(np.diff(rows, append=length))
+    return spread(np.array(rows)[kept], _to_array(values).take(kept), length, width)
 
 
 def _to_array(values: list[Any]) -> pa.Array:

@@ -14,6 +14,7 @@ from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.summary import LoadSummary
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
+from nearwise_server.model.sparse import thinned
 
 # Where readers put a geometry that has no column of its own. No header holds a NUL.
 GEOMETRY = "\0geometry"
@@ -79,7 +80,10 @@ class Source:
     def without(self, dropped: NDArray[np.bool_]) -> "Source":
         if not dropped.any():
             return self
-        return replace(self, table=self.table.filter(~dropped), numbers=self.numbers[~dropped])
+        kept, width = pa.array(~dropped), self.table.num_columns
+        columns = [thinned(column.filter(kept), width) for column in self.table.columns]
+        table = pa.Table.from_arrays(columns, schema=self.table.schema)
+        return replace(self, table=table, numbers=self.numbers[~dropped])
 
 
 def choose_layer(names: Sequence[str], wanted: str, noun: str) -> str:

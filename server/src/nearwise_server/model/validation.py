@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.limits import check_size
-from nearwise_server.model.rows import AttributeType, Rows
+from nearwise_server.model.rows import RARE_COLUMN, AttributeType, Rows
+from nearwise_server.model.sparse import Entries
 
 MAX_ID_BYTES = 1 << 10
 MAX_NAME_BYTES = 4 << 10
@@ -94,13 +95,7 @@ def find_faults(rows: Rows, most_vertices: int | None = None) -> Iterator[Fault]
     yield from _position_faults(rows)
     yield from _id_faults(rows.table["id"])
     yield from _size_faults(rows)
-    for name, attribute_type in rows.attribute_types.items():
-        if attribute_type is AttributeType.NUMBER:
-            values = rows.attribute(name)
-            broken = pc.invert(pc.is_finite(values))
-            if pc.any(broken).as_py():
-                mask = broken.fill_null(False).to_numpy()
-                yield from faults_where(mask, f"attributes.{name}", values, "a finite number")
+    yield from _number_faults(rows)
 
 
 def faults_where(
@@ -159,6 +154,21 @@ def _shape_faults(rows: Rows, most_vertices: int | None) -> Iterator[Fault]:
         _check_total(measures, most_vertices)
 
 
+def _number_faults(rows: Rows) -> Iterator[Fault]:
+    columns = rows.dense_columns()
+    if rows.rare_attributes:
+        entries = rows.rare_entries()
+        for code in np.unique(entries.attributes[~np.isfinite(entries.numbers)]):
+            name = rows.rare_attributes[code]
+            columns[name] = rows.attribute(name)
+    for name, values in columns.items():
+        if values.type == pa.float64():
+            broken = pc.invert(pc.is_finite(values))
+            if pc.any(broken).as_py():
+                mask = broken.fill_null(False).to_numpy()
+                yield from faults_where(mask, f"attributes.{name}", values, "a finite number")
+
+
 def _id_faults(ids: pa.ChunkedArray) -> Iterator[Fault]:
     sizes = _byte_sizes(ids)
     yield from faults_where(sizes == 0, "id", ids.fill_null(""), "set")
@@ -172,11 +182,13 @@ def _id_faults(ids: pa.ChunkedArray) -> Iterator[Fault]:
 
 
 def _size_faults(rows: Rows) -> Iterator[Fault]:
-    texts = [name for name, kind in rows.attribute_types.items() if kind is AttributeType.TEXT]
+    texts = [column for column in rows.dense_columns().values() if column.type == pa.large_string()]
+    if rows.rare_attributes:
+        texts.append(rows.table[RARE_COLUMN])
     for field, columns, limit in (
         ("name", [rows.table["name"]], MAX_NAME_BYTES),
         ("text", [rows.table["text"], rows.table["other_names"]], MAX_TEXT_BYTES),
-        ("attributes", [rows.attribute(name) for name in texts], MAX_TEXT_BYTES),
+        ("attributes", texts, MAX_TEXT_BYTES),
     ):
         if sum(column.get_total_buffer_size() for column in columns) <= limit:
             continue
@@ -188,4 +200,7 @@ def _size_faults(rows: Rows) -> Iterator[Fault]:
 
 
 def _byte_sizes(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    if pa.types.is_large_list(column.type):
+        entries = Entries.of_lists(column)
+        return np.bincount(entries.rows, _byte_sizes(entries.texts), len(column)).astype(np.int64)
     return np.asarray(pc.binary_length(column).fill_null(0))

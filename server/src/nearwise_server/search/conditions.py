@@ -1,14 +1,16 @@
 """Conditions on attributes. Each becomes a list of intervals over a column of numbers."""
 
 import math
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from nearwise_server.index.attributes import NO_RARE_VALUES, Column, RareValues
 from nearwise_server.index.collection import Collection
-from nearwise_server.index.segment import Column, Segment
-from nearwise_server.kernel.compiler import inline
+from nearwise_server.index.inverted_file import seek
+from nearwise_server.index.segment import Segment
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Struct
 from nearwise_server.model.errors import invalid
 from nearwise_server.model.limits import MOST_CONDITIONS, MOST_VALUES, check_size
@@ -22,10 +24,17 @@ _EXPECTED = {
     AttributeType.TEXT: "text",
     AttributeType.BOOLEAN: "true or false",
 }
+_PYTHON_TYPES = {AttributeType.NUMBER: float, AttributeType.TEXT: str, AttributeType.BOOLEAN: bool}
+# Up to this many values are quicker one by one than as an array.
+_FEW_VALUES = 8
 
 
 class Intervals(Struct):
+    # See `Column`.
     numbers: Floats
+    is_rare: bool
+    rare: RareValues
+    code: int
     # Rising. A number passes if an odd count of the edges lie at or below it, which NaN never does.
     edge_count: int
     edges: Floats
@@ -43,7 +52,8 @@ NO_FILTER = Filter(count=0, conditions=[])
 def passes(where: Filter, row: int) -> bool:
     for index in range(where.count):
         condition = where.conditions[index]
-        number, low, high = condition.numbers[row], 0, condition.edge_count
+        number = _rare_number(condition, row) if condition.is_rare else condition.numbers[row]
+        low, high = 0, condition.edge_count
         while low < high:
             middle = (low + high) >> 1
             if condition.edges[middle] <= number:
@@ -63,11 +73,36 @@ def could_pass(where: Filter, start: int, end: int) -> bool:
         numbers, count, within = condition.numbers, condition.edge_count, 0
         low = condition.edges[0] if count else np.inf
         high = condition.edges[count - 1] if count and not count & 1 else np.inf
-        for row in range(start, end):
-            within += (numbers[row] >= low) & (numbers[row] < high)
+        if condition.is_rare:
+            within = _count_rare(condition, start, end, low, high)
+        else:
+            for row in range(start, end):
+                within += (numbers[row] >= low) & (numbers[row] < high)
         if not within:
             return False
     return True
+
+
+@helper
+def _rare_number(condition: Intervals, row: int) -> float:
+    rare = condition.rare
+    if rare.count:
+        end = rare.starts[row + 1]
+        entry = seek(rare.attributes, rare.starts[row], end, condition.code)
+        if entry < end and rare.attributes[entry] == condition.code:
+            return float(condition.numbers[entry])
+    return np.nan
+
+
+@helper
+def _count_rare(condition: Intervals, start: int, end: int, low: float, high: float) -> int:
+    rare, numbers, code, within = condition.rare, condition.numbers, condition.code, 0
+    if rare.count:
+        for entry in range(rare.starts[start], rare.starts[end]):
+            within += (
+                (rare.attributes[entry] == code) & (numbers[entry] >= low) & (numbers[entry] < high)
+            )
+    return within
 
 
 def attribute_type(collection: Collection, attribute: str, field: str) -> AttributeType:
@@ -87,9 +122,18 @@ def check_conditions(conditions: Sequence[Condition], collection: Collection, fi
             raise invalid(f"{at}.values", list(values), f"one value for {operator}")
         if held == AttributeType.BOOLEAN and operator not in _EQUALITIES:
             raise invalid(f"{at}.operator", str(operator), f"=, !=, in or not in for {attribute}")
+        if len(values) > _FEW_VALUES and _all_are(held, values):
+            continue
         for value in values:
             if _type_of(value) != held:
                 raise invalid(f"{at}.values", value, f"{_EXPECTED[held]}, as {attribute} is")
+
+
+def _all_are(held: AttributeType, values: Sequence[Any]) -> bool:
+    """Without a Python call for each value."""
+    return set(map(type, values)) == {_PYTHON_TYPES[held]} and (
+        held is not AttributeType.NUMBER or all(map(math.isfinite, values))
+    )
 
 
 def _type_of(value: Value) -> AttributeType | None:
@@ -106,10 +150,21 @@ def build_filter(conditions: Sequence[Condition], segment: Segment) -> Filter:
     built = []
     for attribute, operator, values in conditions:
         column = segment.column(attribute)
-        edges = np.array(
-            _edges(operator, sorted({_span(column, value) for value in values})), float
+        if len(values) > _FEW_VALUES:
+            edges = _list_edges(operator, column, values)
+        else:
+            spans = sorted({_span(column, value) for value in values})
+            edges = np.array(_edges(operator, spans), float)
+        built.append(
+            Intervals(
+                numbers=column.cells,
+                is_rare=column.rare is not None,
+                rare=column.rare or NO_RARE_VALUES,
+                code=column.code,
+                edge_count=len(edges),
+                edges=edges,
+            )
         )
-        built.append(Intervals(numbers=column.numbers, edge_count=len(edges), edges=edges))
     return Filter(count=len(built), conditions=built)
 
 
@@ -117,9 +172,19 @@ def _span(column: Column, value: Value) -> tuple[float, float]:
     """The least number that is not below the value, and the least that is above it."""
     if not isinstance(value, str):
         return float(value), math.nextafter(value, math.inf)
-    if column.texts is None:
-        return 0, 0
-    return bisect_left(column.texts, value, key=str), bisect_right(column.texts, value, key=str)
+    return column.texts.span(value) if column.texts else (0, 0)
+
+
+def _list_edges(operator: Operator, column: Column, values: Sequence[Any]) -> Floats:
+    if isinstance(values[0], str):
+        lows = np.unique(column.texts.ranks_of(values)) if column.texts else np.empty(0)
+        highs = lows + 1
+    else:
+        lows = np.unique(np.fromiter(values, float, len(values)))
+        with np.errstate(over="ignore"):
+            highs = np.nextafter(lows, np.inf)
+    equal = np.column_stack([lows, highs]).astype(float).reshape(-1)
+    return equal if operator is Operator.IN else np.append(-np.inf, equal)
 
 
 def _edges(operator: Operator, spans: list[tuple[float, float]]) -> list[float]:

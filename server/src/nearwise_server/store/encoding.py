@@ -1,6 +1,7 @@
 """A change as the log holds it: checksummed parts, each an Arrow IPC stream."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -8,11 +9,15 @@ import pyarrow as pa
 import xxhash
 
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
-from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.rows import ATTRIBUTE_PREFIX, CORE_SCHEMA, Kind, Rows, split
 
 # Far below what either database allows in one value.
 PART_BYTES = 32 << 20
 _COMPRESS_FROM_ROWS = 1000
+# Rare attributes are written as columns, which every reader of the format knows, unless that takes
+# more empty cells than this, and more than this for each row.
+_MOST_PADDING, _MOST_PADDING_PER_ROW = 20_000_000, 32
+_CELL_BYTES = 8
 _PLAIN = pa.ipc.IpcWriteOptions()
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
@@ -45,21 +50,29 @@ class LogPart(NamedTuple):
         return digest.hexdigest()
 
 
+class _Payload(NamedTuple):
+    row_count: int
+    data: bytes
+
+
 def encode(change: Change) -> list[LogPart]:
     kind, planar = "", False
+    payloads: Iterable[_Payload]
     match change:
         case Replace(rows=rows) | Upsert(rows=rows):
             operation = Operation.REPLACE if isinstance(change, Replace) else Operation.UPSERT
-            table, kind, planar = rows.table, rows.kind.value, rows.planar
+            kind, planar = rows.kind.value, rows.planar
+            payloads = _row_payloads(rows)
         case Delete(ids=ids):
             operation, table = Operation.DELETE, pa.table({"id": pa.array(ids, pa.large_string())})
+            payloads = map(_serialize, split(table, PART_BYTES))
         case Drop():
-            operation, table = Operation.DROP, pa.table({})
-    pieces = list(_split(table))
+            operation, payloads = Operation.DROP, [_serialize(pa.table({}))]
+    pieces = list(payloads)
     header = (len(pieces), change.collection, operation.value, kind, int(planar))
     parts = (
-        LogPart(number, *header, len(piece), "", _serialize(piece))
-        for number, piece in enumerate(pieces)
+        LogPart(number, *header, row_count, "", payload)
+        for number, (row_count, payload) in enumerate(pieces)
     )
     return [part._replace(checksum=part.expected_checksum()) for part in parts]
 
@@ -68,27 +81,37 @@ def decode(parts: Sequence[LogPart]) -> Change:
     first = parts[0]
     if first.operation == Operation.DROP:
         return Drop(first.collection)
-    tables = [pa.ipc.open_stream(part.payload, options=_READING).read_all() for part in parts]
-    table = pa.concat_tables(tables) if len(tables) > 1 else tables[0]
+    tables = (pa.ipc.open_stream(part.payload, options=_READING).read_all() for part in parts)
     if first.operation == Operation.DELETE:
-        return Delete(first.collection, table["id"].to_pylist())
-    rows = Rows(Kind(first.kind), bool(first.planar), table)
+        return Delete(
+            first.collection, [id_ for table in tables for id_ in table["id"].to_pylist()]
+        )
+    # Each part sheds its empty cells before the next is read.
+    pieces = [Rows(Kind(first.kind), bool(first.planar), table).compacted() for table in tables]
+    rows = Rows.concat(pieces) if len(pieces) > 1 else pieces[0]
     if first.operation == Operation.REPLACE:
         return Replace(first.collection, rows)
     return Upsert(first.collection, rows)
 
 
-def _split(table: pa.Table) -> Iterator[pa.Table]:
-    if len(table) < 2 or table.nbytes <= PART_BYTES:
-        yield table
-    else:
-        yield from _split(table.slice(0, len(table) // 2))
-        yield from _split(table.slice(len(table) // 2))
+def _row_payloads(rows: Rows) -> Iterator[_Payload]:
+    width = len(rows.rare_attributes)
+    if not width or width * len(rows) > max(_MOST_PADDING, _MOST_PADDING_PER_ROW * len(rows)):
+        yield from map(_serialize, split(rows.table, PART_BYTES))
+        return
+    for table in split(rows.table, PART_BYTES, _CELL_BYTES * width):
+        piece = replace(rows, table=table)
+        columns = {name: table[name] for name in CORE_SCHEMA.names}
+        columns |= {
+            ATTRIBUTE_PREFIX + name: piece.attribute(name) for name in piece.attribute_types
+        }
+        yield _serialize(pa.table(columns), is_padded=True)
 
 
-def _serialize(table: pa.Table) -> bytes:
+def _serialize(table: pa.Table, is_padded: bool = False) -> _Payload:
     sink = pa.BufferOutputStream()
-    options = _COMPRESSED if len(table) >= _COMPRESS_FROM_ROWS else _PLAIN
+    options = _COMPRESSED if is_padded or len(table) >= _COMPRESS_FROM_ROWS else _PLAIN
+    # Every chunk of any column would start a batch of all the columns.
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+        writer.write_table(table.combine_chunks() if is_padded else table)
+    return _Payload(len(table), bytes(sink.getvalue()))

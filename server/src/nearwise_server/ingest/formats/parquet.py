@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from nearwise_server.ingest.source import GEOMETRY, UNNAMED, Load, Source
 from nearwise_server.model.errors import UserError
+from nearwise_server.model.sparse import is_vast, thinned
 
 # In an export's metadata: "planar" or "geographic".
 EXPORT_KEY = b"nearwise"
@@ -15,7 +16,7 @@ EXPORT_KEY = b"nearwise"
 
 def read_parquet(load: Load) -> Source:
     with pq.ParquetFile(load.path) as file:
-        table, metadata = file.read(), file.metadata.metadata or {}
+        table, metadata = _read_columns(file), file.metadata.metadata or {}
     crs = ""
     if b"geo" in metadata:
         geo = json.loads(metadata[b"geo"])
@@ -30,6 +31,19 @@ def read_parquet(load: Load) -> Source:
     return replace(source, exported=EXPORT_KEY in metadata, planar=planar)
 
 
+def _read_columns(file: pq.ParquetFile) -> pa.Table:
+    """Nulls cost a file next to nothing, so a small one can have a vast number of cells."""
+    names = file.schema_arrow.names
+    if not is_vast(file.metadata.num_rows, len(names)) or len(set(names)) < len(names):
+        return file.read()
+    return pa.table(
+        {
+            name: thinned(_plain(file.read([name], use_threads=False)[name]), len(names))
+            for name in names
+        }
+    )
+
+
 def flatten(table: pa.Table) -> pa.Table:
     """Plain columns: a struct's fields become `names.primary`, and encodings are undone."""
     while any(pa.types.is_struct(field.type) for field in table.schema):
@@ -38,13 +52,17 @@ def flatten(table: pa.Table) -> pa.Table:
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name in columns:
             raise UserError(f"two columns are called {name!r}; rename one")
-        if isinstance(column.type, pa.BaseExtensionType):
-            column = column.cast(column.type.storage_type)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if column.type in (pa.string(), pa.string_view(), pa.null()):
-            column = column.cast(pa.large_string())
-        elif column.type in (pa.binary(), pa.binary_view()):
-            column = column.cast(pa.large_binary())
-        columns[name or UNNAMED] = column
+        columns[name or UNNAMED] = _plain(column)
     return pa.table(columns)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type in (pa.string(), pa.string_view(), pa.null()):
+        return column.cast(pa.large_string())
+    if column.type in (pa.binary(), pa.binary_view()):
+        return column.cast(pa.large_binary())
+    return column

@@ -1,6 +1,9 @@
 """From `Condition` messages to the engine's conditions."""
 
 from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from nearwise.v1 import common_pb2, query_pb2
 from nearwise_server.model import limits
@@ -13,6 +16,31 @@ from nearwise_server.rpc.wire.enum_fields import member
 _OPERATORS: dict[int, Operator] = {
     query_pb2.Operator.Value(f"OPERATOR_{operator.name}"): operator for operator in Operator
 }
+# Up to this many values are quicker one by one.
+_FEW_VALUES = 16
+
+
+def _merging_condition() -> Any:
+    """`Condition` with one `Value`, whose fields repeat.
+
+    Protobuf merges the repeats of a single message, so parsing as this gathers a list's values
+    with no Python object for each message.
+    """
+    file = descriptor_pb2.FileDescriptorProto(name="merging.proto", syntax="proto3")
+    fields = descriptor_pb2.FieldDescriptorProto
+    values = file.message_type.add(name="Values")
+    for field in common_pb2.Value.DESCRIPTOR.fields:
+        values.field.add(
+            name=field.name, number=field.number, type=field.type, label=fields.LABEL_REPEATED
+        )
+    file.message_type.add(name="Condition").field.add(
+        name="values", number=query_pb2.Condition.VALUES_FIELD_NUMBER, type_name="Values"
+    )
+    described = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(described.message_types_by_name["Condition"])
+
+
+_MergingCondition = _merging_condition()
 
 
 def conditions_of(messages: Sequence[query_pb2.Condition], field: str) -> list[Condition]:
@@ -21,7 +49,7 @@ def conditions_of(messages: Sequence[query_pb2.Condition], field: str) -> list[C
     for index, message in enumerate(messages):
         path = f"{field}[{index}]."
         check_size(path + "values", len(message.values), limits.MOST_VALUES, "entries")
-        values = [value for value in map(value_of, message.values) if value is not None]
+        values = _values(message)
         if len(values) < len(message.values):
             raise invalid(path + "values", None, "numbers, texts or booleans")
         operator = member(_OPERATORS, message.operator, path + "operator")
@@ -29,6 +57,14 @@ def conditions_of(messages: Sequence[query_pb2.Condition], field: str) -> list[C
     return conditions
 
 
-def value_of(message: common_pb2.Value) -> Value | None:
+def _values(message: query_pb2.Condition) -> list[Value]:
+    """Leaves out those that have no kind."""
+    if len(message.values) <= _FEW_VALUES:
+        return [value for value in map(_value_of, message.values) if value is not None]
+    merged = _MergingCondition.FromString(message.SerializeToString()).values
+    return [*merged.number[:], *merged.text[:], *merged.boolean[:]]
+
+
+def _value_of(message: common_pb2.Value) -> Value | None:
     kind = message.WhichOneof("kind")
     return getattr(message, kind) if kind else None

@@ -13,7 +13,7 @@ MAX_MESSAGE_BYTES = 32 * MIB
 SMALL_ANSWER_BYTES = 60_000
 
 MAX_ROWS = 100_000
-# Rows times distinct attribute names: a batch is stored as dense columns.
+# Rows times distinct attribute names: the log holds a write as dense columns.
 MAX_ATTRIBUTE_CELLS = 5_000_000
 MAX_GET_BYTES = 16 * MIB
 MAX_WORDS = 10_000

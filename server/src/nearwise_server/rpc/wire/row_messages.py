@@ -1,6 +1,7 @@
 """Between `Row` messages and `Rows`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -8,13 +9,23 @@ import pyarrow as pa
 from nearwise.v1 import data_pb2
 from nearwise_server.model.errors import invalid
 from nearwise_server.model.limits import check_size
-from nearwise_server.model.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Kind, Rows, Value
+from nearwise_server.model.rows import (
+    ARROW_TYPES,
+    CORE_SCHEMA,
+    AttributeType,
+    Kind,
+    Rows,
+    Value,
+    split,
+)
 from nearwise_server.model.shapes import parse_shape, to_wkt
 from nearwise_server.model.validation import MAX_ATTRIBUTES, check_rows
 from nearwise_server.rpc.wire import limits
 from nearwise_server.rpc.wire.query_messages import axes, given_axes, position_of
 
 _TEXT_FIELDS = ("id", "name", "text", "other_names")
+# Converting from Arrow keeps the GIL, so it is done for this much at a time.
+_PIECE_BYTES = 2 * limits.MIB
 
 
 def rows_of(messages: Sequence[data_pb2.Row], kind: Kind, planar: bool) -> Rows:
@@ -71,7 +82,18 @@ def _attribute_columns(messages: Sequence[data_pb2.Row]) -> dict[str, pa.Array]:
     }
 
 
-def messages_of(rows: Rows) -> list[data_pb2.Row]:
+def messages_of(rows: Rows) -> Iterator[data_pb2.Row]:
+    """Refuses rows that no answer could hold before it has converted them all."""
+    size = 0
+    for table in split(rows.table, _PIECE_BYTES):
+        for message in _messages(replace(rows, table=table)):
+            if len(table) < len(rows):
+                size += message.ByteSize()
+                check_size("the answer", size, limits.MAX_GET_BYTES, "bytes")
+            yield message
+
+
+def _messages(rows: Rows) -> list[data_pb2.Row]:
     table, (x_field, y_field) = rows.table, axes(rows.planar)
     fields = {field: table[field].to_pylist() for field in _TEXT_FIELDS}
     fields |= {x_field: table["x"].to_pylist(), y_field: table["y"].to_pylist()}
@@ -81,8 +103,15 @@ def messages_of(rows: Rows) -> list[data_pb2.Row]:
         data_pb2.Row(**dict(zip(fields, values, strict=True)))
         for values in zip(*fields.values(), strict=True)
     ]
-    for name, attribute_type in rows.attribute_types.items():
-        for message, value in zip(messages, rows.attribute(name).to_pylist(), strict=True):
+    types = rows.attribute_types
+    for name, column in rows.dense_columns().items():
+        for message, value in zip(messages, column.to_pylist(), strict=True):
             if value is not None:
-                setattr(message.attributes[name], attribute_type.value, value)
+                setattr(message.attributes[name], types[name].value, value)
+    if names := rows.rare_attributes:
+        entries = rows.rare_entries()
+        for row, code, number, text in zip(*(field.tolist() for field in entries), strict=True):
+            held = types[name := names[code]]
+            value = bool(number) if held is AttributeType.BOOLEAN else number
+            setattr(messages[row].attributes[name], held.value, value if text is None else text)
     return messages
