@@ -176,4 +176,6 @@ def rank(objects, features, query, planar=False):
                 e.distance for p, e in zip(preferences, explained, strict=True) if e and not p.away
             )
             ranking.append(Ranked(place["id"], log_score, total, explained))
+        elif query.zeros and not query.min_score:
+            ranking.append(Ranked(place["id"], -math.inf, 0.0, explained))
     return sorted(ranking, key=lambda hit: (-hit.log_score, hit.distance, hit.id.encode()))

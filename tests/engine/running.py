@@ -7,17 +7,19 @@ from itertools import pairwise
 import pyarrow as pa
 from pytest import approx
 
-from nearwise.v1 import ranking_pb2
+from nearwise.columns import Columns
+from nearwise.hits import hits_of
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.query import Algorithm, Neighborhood
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.rpc.wire.hit_encoding import HitEncoder
+from nearwise_server.search.planner import Budget
 from nearwise_server.search.search import Search
 from tests.engine.worlds import ATTRIBUTES, Generator
 
 Result = namedtuple("Result", "hits keys stats")
 TYPES = {float: pa.float64(), str: pa.large_string(), bool: pa.bool_()}
-OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN = 0, 1500, 10**15
+OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN = Budget(0), Budget(1500), Budget(10**15)
+SWEPT = Budget(0, 0)
 
 
 def to_rows(kind, rows, planar=False, attribute_types=None):
@@ -39,21 +41,27 @@ def snapshot_of(objects, features, planar=False, attribute_types=None):
     )
 
 
-def run(snapshot, query, **options):
-    search = Search(snapshot, query, **options)
-    encoder, hits, keys = HitEncoder(search), [], []
-    field = ranking_pb2.SearchResponse.HITS_FIELD_NUMBER
+def runs(snapshot, query, **options):
+    """The search, and its hits as the engine returns them."""
+    search, found = Search(snapshot, query, **options), []
     while not search.done:
-        keys += map(search.sort_key, range(search.advance()))
-        for piece, _ in encoder.encode(field):
-            hits += ranking_pb2.SearchResponse.FromString(piece).hits
+        if search.waiting:
+            search.waiting.result()
+        found.append(search.advance())
     search.close()
+    return search, list(filter(None, found))
+
+
+def run(snapshot, query, **options):
+    search, found = runs(snapshot, query, **options)
+    hits = hits_of(*(Columns(**run.heading(), data=run.data) for run in found))
+    keys = [run.sort_key(hit) for run in found for hit in range(len(run))]
     return Result(hits, keys, search.stats())
 
 
 def every_way(query):
-    for patience in (OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN, None):
-        yield query, {"patience": patience}
+    for budget in (OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN, SWEPT, Budget(1500, 1), None):
+        yield query, {"budget": budget}
     yield replace(query, algorithm=Algorithm.IFA), {}
     first, *others = query.preferences
     if not others and not first.away and first.neighborhood == Neighborhood.INFLUENCE:
@@ -87,7 +95,7 @@ def assert_agrees(result, ranking):
         assert key.distance == approx(truth.distance, rel=1e-9, abs=1e-6)
         for match, explanation in zip(hit.matches, truth.matches, strict=True):
             if explanation is None:
-                assert not match.HasField("feature_id")
+                assert match is None
                 continue
             assert match.feature_id == explanation.feature_id
             assert match.distance == approx(explanation.distance, rel=1e-9, abs=1e-6)

@@ -9,7 +9,7 @@ import shapely
 
 from benchmarks import oracle
 from nearwise_server.model.query import Algorithm, Neighborhood, Preference, Query
-from tests.engine.running import run, snapshot_of
+from tests.engine.running import FEATURE_DRIVEN, OBJECT_DRIVEN, SWEPT, run, snapshot_of
 
 
 def parks(shapes, spots):
@@ -101,8 +101,8 @@ def test_the_plans_agree_on_shapes(seed):
         query = Query([wish], k=rng.choice([5, 300]))
         expected = run(snapshot, replace(query, algorithm=Algorithm.IFA)).hits
         assert expected
-        for patience in (0, 10**15):
-            assert run(snapshot, query, patience=patience).hits == expected
+        for budget in (OBJECT_DRIVEN, FEATURE_DRIVEN, SWEPT):
+            assert run(snapshot, query, budget=budget).hits == expected
 
 
 def test_shapes_keep_their_owners_across_batches():

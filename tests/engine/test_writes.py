@@ -10,7 +10,7 @@ from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.model.rows import Box, Kind
-from tests.engine.running import run, snapshot_of, to_rows
+from tests.engine.running import FEATURE_DRIVEN, OBJECT_DRIVEN, SWEPT, run, snapshot_of, to_rows
 from tests.engine.worlds import ATTRIBUTES, Generator
 
 
@@ -54,8 +54,9 @@ def test_written_snapshots_answer_as_rebuilt_ones_do(seed, monkeypatch, tmp_path
     for old, query, hits in past:
         assert run(old, query).hits == hits
         # Forced, the feature-driven plan would walk every pair to finish a whole ranking.
-        assert run(old, replace(query, k=query.k or 40), patience=10**15).hits == hits[:40]
-        assert run(old, query, patience=0).hits == hits
+        assert run(old, replace(query, k=query.k or 40), budget=FEATURE_DRIVEN).hits == hits[:40]
+        assert run(old, query, budget=OBJECT_DRIVEN).hits == hits
+        assert run(old, query, budget=SWEPT).hits == hits
 
 
 def row(id_, x=0.0, **attributes):

@@ -154,4 +154,5 @@ class Generator:
             circle=self.maybe(0.15, Circle(*self.position(), self.radius()), None),
             ids=self.maybe(0.1, [self.row(n)["id"] for n in rng.choices(range(99), k=30)], None),
             min_score=self.maybe(0.15, rng.choice([0.1, 0.25, 1]), 0),
+            zeros=rng.random() < 0.2,
         )

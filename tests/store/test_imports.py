@@ -57,7 +57,7 @@ def test_writes_go_on_while_an_import_is_indexed(filled, store, follow, on_build
     for follower in followers:
         follower.reach(6)
         assert (set(follower.rows("flats")), set(follower.rows("cafes"))) == (set("bc"), set("pqr"))
-        found = run(follower.live.snapshot, Query([Preference("coffee")]), patience=FEATURE_DRIVEN)
+        found = run(follower.live.snapshot, Query([Preference("coffee")]), budget=FEATURE_DRIVEN)
         assert [(hit.id, hit.matches[0].feature_id) for hit in found.hits] == [
             ("b", "q"),
             ("c", "r"),

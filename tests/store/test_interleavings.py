@@ -31,8 +31,8 @@ def assert_true_rankings(snapshot):
     for word in range(4):
         query = Query([Preference(f"w{word}", radius=10.0)], objects="objects", k=5)
         expected = [hit.id for hit in oracle.rank(OLD + NEW, FEATURES, query, planar=True)[:5]]
-        for patience in (FEATURE_DRIVEN, OBJECT_DRIVEN):
-            assert [hit.id for hit in run(snapshot, query, patience=patience).hits] == expected
+        for budget in (FEATURE_DRIVEN, OBJECT_DRIVEN):
+            assert [hit.id for hit in run(snapshot, query, budget=budget).hits] == expected
 
 
 def after_first(monkeypatch, owner, name, action):

@@ -47,6 +47,14 @@ def number(field: str, value: object, allowed: str = "a number") -> float:
         raise invalid(field, value, "finite") from None
 
 
+def seconds(field: str, value: object) -> float:
+    length = number(field, value)
+    if not length >= 0:
+        raise invalid(field, value, "at least 0 seconds")
+    # gRPC takes a deadline that overflows its clock for one in the past.
+    return min(length, 1e8)
+
+
 def integer(field: str, value: object, lowest: int, highest: int = _INT64_MAX) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise wrong_type(field, value, "a whole number")

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nearwise import _checks as check
-from nearwise.hits import read_attributes
 from nearwise.v1 import data_pb2
 
 _KINDS = {"objects": data_pb2.KIND_OBJECTS, "features": data_pb2.KIND_FEATURES}
@@ -49,7 +48,9 @@ def _set_row(message: data_pb2.Row, path: str, row: object) -> None:
 def read_row(message: data_pb2.Row) -> dict[str, Any]:
     """The dict that `upsert` would take."""
     row = {field.name: value for field, value in message.ListFields() if field.name in _ROW_FIELDS}
-    for name, value in read_attributes(message.attributes).items():
+    # Sorted, because a message's map has no stable order.
+    for name, attribute in sorted(message.attributes.items()):
+        value = getattr(attribute, attribute.WhichOneof("kind") or "number")
         if name in _ROW_FIELDS or name == "attributes":
             row.setdefault("attributes", {})[name] = value
         else:

@@ -7,8 +7,8 @@ import grpc
 
 from nearwise._cursor import Cursor, log
 from nearwise.connection import CallOptions, Connection
-from nearwise.hits import Hit
-from nearwise.results import Answer, Stats
+from nearwise.hits import Hit, UnreadHits
+from nearwise.results import Answer, Stats, runs_of
 from nearwise.v1 import query_pb2, ranking_pb2
 
 
@@ -23,6 +23,7 @@ class SearchCursor(Cursor[Hit], Answer):
     ) -> None:
         super().__init__(client, call)
         self._request = request
+        self._items = self._unread = UnreadHits()  # type: ignore[assignment]
 
     def _start(self, stub: Any) -> Any:
         if self._received:
@@ -37,10 +38,11 @@ class SearchCursor(Cursor[Hit], Answer):
             if self._established and response.header.revision != self.revision:
                 log.warning("going on at the newer revision %d", response.header.revision)
             self._header = response.header
-        if hits := response.hits:
-            self._items.extend(map(Hit, hits))
-            self._token = response.resume_token
-            self._received += len(hits)
+        for run in runs_of(response):
+            self._unread.add(run)
+            self._received += run.size
+        if token := response.resume_token:
+            self._token = token
             # Only with hits: until there is a token, a new call may read a newer revision.
             self._progress()
         if response.HasField("stats"):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from google.protobuf.descriptor import FieldDescriptor
+
 from nearwise import _checks as check
 from nearwise.errors import enum_name
 from nearwise.query import Away, Circle, Preference, Preferences, SearchOptions
@@ -25,39 +27,32 @@ _OPERATORS = {
 _Converter = Callable[[str, object], object]
 
 
-def _enum(names: Any) -> _Converter:
-    choices = {enum_name(names, number): number for number in names.values() if number}
-    return partial(check.choice, choices=choices)
+def _plain_fields(message: Any) -> dict[str, _Converter]:
+    """A check for each option that is a number, a text, a flag or a choice in its message."""
+    checks: dict[int, _Converter] = {
+        FieldDescriptor.TYPE_STRING: check.text,
+        FieldDescriptor.TYPE_DOUBLE: check.number,
+        FieldDescriptor.TYPE_BOOL: check.flag,
+        FieldDescriptor.TYPE_UINT64: check.revision,
+    }
+    converters: dict[str, _Converter] = {}
+    for field in message.DESCRIPTOR.fields:
+        if field.enum_type:
+            names = getattr(query_pb2, field.enum_type.name)
+            choices = {enum_name(names, number): number for number in names.values() if number}
+            converters[field.name] = partial(check.choice, choices=choices)
+        elif field.type in checks:
+            converters[field.name] = checks[field.type]
+    return converters
 
 
-# Options that are a plain field of the same name in their message.
-_PREFERENCE_FIELDS: dict[str, _Converter] = {
-    "keywords": check.text,
-    "radius": check.number,
-    "weight": check.number,
-    "relevance": _enum(query_pb2.Relevance),
-    "match": _enum(query_pb2.KeywordMatch),
-    "neighborhood": _enum(query_pb2.Neighborhood),
-    "required": check.flag,
-    "offset": check.number,
-    "quality": check.text,
-    "exclude_same_id": check.flag,
-    "features": check.text,
-}
-_SEARCH_FIELDS: dict[str, _Converter] = {
-    "objects": check.text,
-    "combine": _enum(query_pb2.Combine),
-    "algorithm": _enum(query_pb2.Algorithm),
-    "min_score": check.number,
-    "resume_token": check.text,
-    "allow_newer_revision": check.flag,
-    "min_revision": check.revision,
-}
+_PREFERENCE_FIELDS = _plain_fields(query_pb2.Preference)
+_SEARCH_FIELDS = _plain_fields(query_pb2.SearchRequest)
 
 
 def search_request(preferences: Preferences, options: Mapping[str, Any]) -> query_pb2.SearchRequest:
     request = query_pb2.SearchRequest()
-    request.k = DEFAULT_K
+    request.k, request.columns = DEFAULT_K, True
     shared = {}
     for name, value in options.items():
         if name not in SearchOptions.__optional_keys__:

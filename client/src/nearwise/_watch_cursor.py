@@ -14,7 +14,7 @@ from nearwise.v1 import query_pb2, ranking_pb2
 class WatchCursor(Cursor[Update]):
     # The newest revision at which the last update received is known to hold.
     revision = 0
-    _shown: list[tuple[str, list[str]]] | None = None
+    _shown: list[tuple[str, list[str | None]]] | None = None
 
     def __init__(
         self, client: Connection, search: query_pb2.SearchRequest, call: CallOptions
@@ -41,9 +41,12 @@ class WatchCursor(Cursor[Update]):
         self._progress()
         self.revision = response.revision
         if response.HasField("update"):
-            hits = response.update.hits
-            shown = [(hit.id, [match.feature_id for match in hit.matches]) for hit in hits]
+            update = Update(response)
+            shown = [
+                (hit.id, [match.feature_id if match else None for match in hit.matches])
+                for hit in update.hits
+            ]
             # A new call always starts with the top k, which may be no news.
             if shown != self._shown:
                 self._shown = shown
-                self._items.append(Update(response))
+                self._items.append(update)

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import AsyncIterator, Generator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import grpc
 import grpc.aio
 
+from nearwise import tables
 from nearwise._cursor import Cursor, Item
 from nearwise._many_cursor import ManyCursor
 from nearwise._search_cursor import SearchCursor
@@ -20,6 +21,9 @@ from nearwise.v1 import ranking_pb2
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
 _REFUSAL_SECONDS = 0.5
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 
 class AsyncConnection(Connection):
@@ -107,6 +111,26 @@ class _AsyncStream(Cursor[Item]):
 
 class AsyncSearchStream(_AsyncStream[Hit], SearchCursor):
     """The hits of one search, best first."""
+
+    _table: "pyarrow.Table | None" = None
+
+    async def to_arrow(self) -> "pyarrow.Table":
+        """Read to the end, and give the hits that had not been read, a row each."""
+        if self._table is None:
+            tables.library("pyarrow")
+            while not self._finished:
+                await self._read()
+            runs = [self._unread.take_run()]
+            while self._unread:
+                runs.append(self._unread.take_run())
+            # This reads the call's status.
+            await anext(self, None)
+            self._table = tables.to_arrow(runs)
+        return self._table
+
+    async def to_pandas(self) -> "pandas.DataFrame":
+        """The same as `to_arrow`, as a DataFrame."""
+        return tables.to_pandas(await self.to_arrow())
 
 
 class AsyncWatchStream(_AsyncStream[Update], WatchCursor):

@@ -2,7 +2,6 @@
 
 import ipaddress
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -90,8 +89,8 @@ class Connection:
             raise check.invalid("address", address, "HOST:PORT or a gRPC target")
         if not isinstance(tls, Tls | bool | None):
             raise check.wrong_type("tls", tls, "True, False or Tls(...)")
-        self._timeout = None if timeout is None else _seconds("timeout", timeout)
-        self._reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
+        self._timeout = None if timeout is None else check.seconds("timeout", timeout)
+        self._reconnect_timeout = check.seconds("reconnect_timeout", reconnect_timeout)
         self._may_send_token = tls is not None or _is_local(address)
         self._metadata = self._merged(() if token is None else _authorization(token), ())
         self._metadata = self._merged(metadata, self._metadata)
@@ -141,7 +140,7 @@ class Connection:
         pairs = self._metadata if metadata is None else self._merged(metadata, self._metadata)
         if timeout is None:
             return CallOptions(None if endless else self._timeout, pairs)
-        return CallOptions(_seconds("timeout", timeout), pairs)
+        return CallOptions(check.seconds("timeout", timeout), pairs)
 
     def _merged(self, metadata: Metadata, defaults: Pairs | None) -> Pairs | None:
         pairs = pairs_of(metadata)
@@ -154,14 +153,6 @@ class Connection:
                 "tls",
             )
         return (*(pair for pair in defaults or () if pair[0] not in keys), *pairs) or None
-
-
-def _seconds(field: str, value: object) -> float:
-    seconds = check.number(field, value)
-    if math.isnan(seconds) or seconds < 0:
-        raise check.invalid(field, value, "at least 0 seconds")
-    # gRPC takes a deadline that overflows its clock for one in the past.
-    return min(seconds, 1e8)
 
 
 def _authorization(token: object) -> Pairs:

@@ -1,96 +1,107 @@
-"""Hits, as views of their messages: a long stream pays only for the fields that are read."""
+"""Hits, as views of their columns: a long stream pays only for the fields that are read."""
 
-from collections.abc import Mapping
+from collections import deque
+from itertools import repeat
 from typing import Any
 
-from nearwise.v1 import common_pb2, ranking_pb2
-
-Value = float | str | bool
-
-
-def read_attributes(attributes: Mapping[str, common_pb2.Value]) -> dict[str, Value]:
-    # Sorted, because a message's map has no stable order.
-    return {
-        name: getattr(value, kind)
-        for name, value in sorted(attributes.items())
-        if (kind := value.WhichOneof("kind"))
-    }
+from nearwise.columns import (
+    DISTANCE,
+    ID,
+    MATCH_NUMBERS,
+    NAME,
+    OWN_NUMBERS,
+    OWN_TEXTS,
+    RELEVANCE,
+    SCORE,
+    Columns,
+    X,
+    Y,
+)
+from nearwise.columns import Value as Value
 
 
 class _Place:
     """A named position: `lat` and `lon`, or `x` and `y` if planar. The other pair is None."""
 
-    __slots__ = ("_message",)
-    _message: ranking_pb2.Hit | ranking_pb2.Match
+    __slots__ = ("_columns", "_row")
+    _columns: Columns
+    _row: int
+    # Its first column of numbers, and of text.
+    _numbers = _texts = 0
+
+    def _number(self, column: int) -> float:
+        columns = self._columns
+        return columns.numbers[(self._numbers + column) * columns.size + self._row]
 
     @property
     def name(self) -> str:
-        return self._message.name
+        return self._columns.text(self._texts + NAME, self._row)
 
     @property
     def lat(self) -> float | None:
-        return self._message.lat if self._message.HasField("lat") else None
+        return None if self._columns.planar else self._number(Y)
 
     @property
     def lon(self) -> float | None:
-        return self._message.lon if self._message.HasField("lon") else None
+        return None if self._columns.planar else self._number(X)
 
     @property
     def x(self) -> float | None:
-        return self._message.x if self._message.HasField("x") else None
+        return self._number(X) if self._columns.planar else None
 
     @property
     def y(self) -> float | None:
-        return self._message.y if self._message.HasField("y") else None
+        return self._number(Y) if self._columns.planar else None
 
     def _position(self) -> dict[str, float]:
-        message = self._message
-        if message.HasField("x"):
-            return {"x": message.x, "y": message.y}
-        return {"lat": message.lat, "lon": message.lon}
+        x, y = self._number(X), self._number(Y)
+        return {"x": x, "y": y} if self._columns.planar else {"lat": y, "lon": x}
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self._message == other._message
+        return isinstance(other, type(self)) and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
-        return hash((self._message.name, self._message.score))
+        return hash((self.name, self._number(SCORE)))
 
 
 class Match(_Place):
     """The feature that explains one preference. Its position is its point nearest the object."""
 
-    __slots__ = ()
-    _message: ranking_pb2.Match
+    __slots__ = ("_numbers", "_texts")
 
-    def __init__(self, message: ranking_pb2.Match) -> None:
-        self._message = message
+    def __init__(self, columns: Columns, row: int, preference: int) -> None:
+        self._columns, self._row = columns, row
+        self._numbers = OWN_NUMBERS + MATCH_NUMBERS * preference
+        self._texts = OWN_TEXTS * (1 + preference)
 
     @property
     def feature_id(self) -> str:
-        return self._message.feature_id
+        return self._columns.text(self._texts + ID, self._row)
 
     @property
     def distance(self) -> float:
         """Metres from the object, or a planar collection's own unit."""
-        return self._message.distance
+        return self._number(DISTANCE)
 
     @property
     def relevance(self) -> float:
-        return self._message.relevance
+        return self._number(RELEVANCE)
 
     @property
     def score(self) -> float:
         """Before any weight. An `Away` preference contributes 1 minus this."""
-        return self._message.score
+        return self._number(SCORE)
 
     def to_dict(self) -> dict[str, Any]:
-        message = self._message
         return {
-            "feature_id": message.feature_id,
-            "name": message.name,
-            "distance": message.distance,
-            "relevance": message.relevance,
-            "score": message.score,
+            "feature_id": self.feature_id,
+            "name": self.name,
+            "distance": self.distance,
+            "relevance": self.relevance,
+            "score": self.score,
             **self._position(),
         }
 
@@ -105,45 +116,48 @@ class Hit(_Place):
     """A ranked object."""
 
     __slots__ = ()
-    _message: ranking_pb2.Hit
 
-    def __init__(self, message: ranking_pb2.Hit) -> None:
-        self._message = message
+    def __init__(self, columns: Columns, row: int) -> None:
+        self._columns = columns
+        self._row = row
 
     @property
     def rank(self) -> int:
         """From 1. Goes on counting across pages."""
-        return self._message.rank
+        return self._columns.first_rank + self._row
 
     @property
     def id(self) -> str:
-        return self._message.id
+        return self._columns.text(ID, self._row)
 
     @property
     def score(self) -> float:
-        return self._message.score
+        columns = self._columns
+        return columns.numbers[SCORE * columns.size + self._row]
 
     @property
     def attributes(self) -> dict[str, Value]:
         """Those that the object has."""
-        return read_attributes(self._message.attributes)
+        columns, row = self._columns, self._row
+        values = ((field.name, columns.value(field, row)) for field in columns.attributes)
+        return {name: value for name, value in values if value is not None}
 
     @property
     def matches(self) -> list[Match | None]:
         """One for each preference; None where nothing explains it."""
+        columns, row = self._columns, self._row
         return [
-            Match(match) if match.HasField("feature_id") else None
-            for match in self._message.matches
+            Match(columns, row, preference) if columns.has(preference, row) else None
+            for preference in range(len(columns.wishes))
         ]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data under the same names, ready for `json.dumps`."""
-        message = self._message
         return {
-            "rank": message.rank,
-            "id": message.id,
-            "name": message.name,
-            "score": message.score,
+            "rank": self.rank,
+            "id": self.id,
+            "name": self.name,
+            "score": self.score,
             **self._position(),
             "attributes": self.attributes,
             "matches": [match and match.to_dict() for match in self.matches],
@@ -154,3 +168,50 @@ class Hit(_Place):
             f"Hit(rank={self.rank}, id={self.id!r}, name={self.name!r}, score={self.score:.6g}, "
             f"matches={self.matches})"
         )
+
+
+def hits_of(*runs: Columns) -> list[Hit]:
+    return [hit for run in runs for hit in map(Hit, repeat(run), range(run.size))]
+
+
+class UnreadHits:
+    """A queue of hits that stay in their columns until they are taken."""
+
+    __slots__ = ("_count", "_latest", "_row", "_runs")
+
+    def __init__(self) -> None:
+        self._runs: deque[Columns] = deque()
+        # How many of the first run have been taken, and how many are left in all.
+        self._row = self._count = 0
+        self._latest: Columns | None = None
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, run: Columns) -> None:
+        self._latest = run
+        if run.size:
+            self._runs.append(run)
+            self._count += run.size
+
+    def popleft(self) -> Hit:
+        run, row = self._runs[0], self._row
+        self._count -= 1
+        self._row = (row + 1) % run.size
+        if not self._row:
+            self._runs.popleft()
+        return Hit(run, row)
+
+    def take_run(self) -> tuple[Columns, int]:
+        """The next run and its first unread row. With no hits left, one that shows the columns."""
+        if not self._runs:
+            if self._latest is None:
+                raise RuntimeError("the stream was closed before it had answered")
+            return self._latest, self._latest.size
+        run, row, self._row = self._runs.popleft(), self._row, 0
+        self._count -= run.size - row
+        return run, row
+
+    def clear(self) -> None:
+        self._count = self._row = 0
+        self._runs.clear()

@@ -33,6 +33,8 @@ class Preference:
     features: str | None = None
     # Chooses features, whereas a search's `where` chooses objects.
     where: Sequence[Condition] | None = None
+    # Names its columns in a table: "shop" gives shop_distance.
+    label: str | None = None
 
     def __repr__(self) -> str:
         keywords, *options = vars(self).items()
@@ -76,6 +78,8 @@ class SearchOptions(TypedDict, total=False):
     ids: Iterable[str] | None
     min_score: float | None
     attributes: Iterable[str] | None
+    # Objects that score 0 come last, in place of being left out.
+    zeros: bool | None
     resume_token: str | None
     allow_newer_revision: bool | None
     min_revision: int | None
@@ -91,6 +95,7 @@ class SearchOptions(TypedDict, total=False):
     quality: str | None
     exclude_same_id: bool | None
     features: str | None
+    label: str | None
 
 
 class Query:

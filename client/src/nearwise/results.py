@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from nearwise import tables
+from nearwise.columns import Columns
 from nearwise.errors import NearwiseError, enum_name
-from nearwise.hits import Hit
+from nearwise.hits import Hit, UnreadHits, hits_of
 from nearwise.v1 import data_pb2, ranking_pb2
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,52 @@ class Answer:
         return {each.keyword: each.suggestion for each in self._unknown() if each.suggestion}
 
 
-class SearchResult(Answer):
+def runs_of(message: ranking_pb2.SearchResponse | ranking_pb2.RankingUpdate) -> list[Columns]:
+    if message.hits:
+        raise NearwiseError("the server is older than this client; upgrade the server first")
+    return list(map(Columns.read, message.columns))
+
+
+class _Tabular(Answer):
+    def to_arrow(self) -> "pyarrow.Table":
+        raise NotImplementedError
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The same as `to_arrow`, as a DataFrame."""
+        return tables.to_pandas(self.to_arrow())
+
+
+class HitStream(_Tabular):
+    """What a blocking stream of hits has, whether they come from a server or an `Engine`."""
+
+    _unread: UnreadHits
+    _table: "pyarrow.Table | None" = None
+
+    def _wait_for_hits(self) -> bool:
+        """Wait for more hits. False at the end of the stream."""
+        raise NotImplementedError
+
+    def runs(self) -> Iterator[tuple[Columns, int]]:
+        """The unread hits as they come, in at least one run, each with its first unread row."""
+        while not self._unread and self._wait_for_hits():
+            pass
+        yield self._unread.take_run()
+        while self._unread or self._wait_for_hits():
+            if self._unread:
+                yield self._unread.take_run()
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """Read to the end, and give the hits that had not been read, a row each."""
+        if self._table is None:
+            tables.library("pyarrow")
+            # If the stream fails, its hits are still there to be read.
+            while self._wait_for_hits():
+                pass
+            self._table = tables.to_arrow(self.runs())
+        return self._table
+
+
+class SearchResult(_Tabular):
     """One answer of `search_many`. If it has an `error`, reading anything else raises that."""
 
     def __init__(self, error: NearwiseError | None = None) -> None:
@@ -78,7 +129,14 @@ class SearchResult(Answer):
 
     @property
     def hits(self) -> list[Hit]:
-        return [Hit(hit) for response in self._responses() for hit in response.hits]
+        return hits_of(*self._runs())
+
+    def _runs(self) -> list[Columns]:
+        return [run for response in self._responses() for run in runs_of(response)]
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The hits, a row each."""
+        return tables.to_arrow((run, 0) for run in self._runs())
 
     @property
     def stats(self) -> Stats:
@@ -87,7 +145,7 @@ class SearchResult(Answer):
     @property
     def resume_token(self) -> str | None:
         """Goes on after the last hit. None where there are no hits."""
-        return next((each.resume_token for each in self._responses()[::-1] if each.hits), None)
+        return next(filter(None, (each.resume_token for each in self._responses()[::-1])), None)
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.hits)
@@ -97,12 +155,13 @@ class SearchResult(Answer):
         return f"SearchResult({content})"
 
 
-class Update(Answer):
+class Update(_Tabular):
     """The top k of a `watch`, and which ids differ from the update before."""
 
     def __init__(self, response: ranking_pb2.WatchResponse) -> None:
         self._response = response
-        self.hits = [Hit(hit) for hit in response.update.hits]
+        self.runs = runs_of(response.update)
+        self.hits = hits_of(*self.runs)
         self.entered = list(response.update.entered)
         self.left = list(response.update.left)
         self.moved = list(response.update.moved)
@@ -113,6 +172,10 @@ class Update(Answer):
     @property
     def revision(self) -> int:
         return self._response.revision
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """The hits, a row each."""
+        return tables.to_arrow((run, 0) for run in self.runs)
 
     def __repr__(self) -> str:
         return (

@@ -15,7 +15,7 @@ from nearwise._search_cursor import SearchCursor
 from nearwise._watch_cursor import WatchCursor
 from nearwise.connection import Connection
 from nearwise.hits import Hit
-from nearwise.results import SearchResult, Stats, Update
+from nearwise.results import HitStream, SearchResult, Stats, Update
 from nearwise.v1 import ranking_pb2
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
@@ -140,8 +140,14 @@ class _Stream(Cursor[Item]):
             self.close()
 
 
-class SearchStream(_Stream[Hit], SearchCursor):
+class SearchStream(_Stream[Hit], SearchCursor, HitStream):
     """The hits of one search, best first."""
+
+    def _wait_for_hits(self) -> bool:
+        if self._finished:
+            return False
+        self._read()
+        return True
 
     @property
     def stats(self) -> Stats:

@@ -9,7 +9,7 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Upsert
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.model.rows import Box, Kind, Rows
-from nearwise_server.rpc.wire.hit_encoding import HitEncoder
+from nearwise_server.rpc.wire.hit_encoding import as_messages
 from nearwise_server.search.search import Search
 
 
@@ -18,8 +18,9 @@ def warm_up() -> None:
     rows = {kind.value: Rows.from_columns(kind, False, core) for kind in Kind}
     snapshot = Snapshot.build(rows).apply(Upsert(Kind.OBJECTS, rows[Kind.OBJECTS]), 1)
     search = Search(snapshot, Query([Preference("word")], bbox=Box(-1, -1, 1, 1)))
-    search.advance()
-    list(HitEncoder(search).encode(1))
+    while not search.done:
+        if hits := search.advance():
+            list(as_messages(hits))
     search.close()
 
 

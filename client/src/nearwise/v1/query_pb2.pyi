@@ -199,6 +199,8 @@ class SearchRequest(google.protobuf.message.Message):
     RESUME_TOKEN_FIELD_NUMBER: builtins.int
     ALLOW_NEWER_REVISION_FIELD_NUMBER: builtins.int
     MIN_REVISION_FIELD_NUMBER: builtins.int
+    ZEROS_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
     k: builtins.int
     """At least 1. With a resume_token it counts the hits after the token."""
     whole_ranking: builtins.bool
@@ -213,7 +215,8 @@ class SearchRequest(google.protobuf.message.Message):
     """Leave out hits that score less than this. At least 0. Default: 0."""
     resume_token: builtins.str
     """From a SearchResponse: go on after that message's last hit, at the same revision and with the
-    next rank. Only limit, algorithm, attributes and min_revision may differ from the first request.
+    next rank. Only limit, algorithm, attributes, columns, labels and min_revision may differ from
+    the first request.
     A revision is kept for 60 s after it was last served; then the reason is REVISION_EXPIRED.
     """
     allow_newer_revision: builtins.bool
@@ -224,6 +227,14 @@ class SearchRequest(google.protobuf.message.Message):
     """Read this revision or a later one, such as that of a write made through another server. A server
     that is behind waits up to 5 s; then the reason is REVISION_NOT_REACHED. A server of plain
     files ignores it. Default: any.
+    """
+    zeros: builtins.bool
+    """Also send the selected objects that score 0 or fail a required rule: last, by id, with a score
+    of 0 and whatever matches they have. A min_score above 0 still leaves them out. Default: false.
+    """
+    columns: builtins.bool
+    """Send hits as HitColumns, which is many times quicker for a long ranking. Default: false, for
+    Hit messages.
     """
     @property
     def preferences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Preference]:
@@ -269,9 +280,11 @@ class SearchRequest(google.protobuf.message.Message):
         resume_token: builtins.str = ...,
         allow_newer_revision: builtins.bool = ...,
         min_revision: builtins.int = ...,
+        zeros: builtins.bool = ...,
+        columns: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "ids", b"ids", "k", b"k", "limit", b"limit", "whole_ranking", b"whole_ranking"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "where", b"where", "whole_ranking", b"whole_ranking"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "where", b"where", "whole_ranking", b"whole_ranking", "zeros", b"zeros"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["limit", b"limit"]) -> typing.Literal["k", "whole_ranking"] | None: ...
 
 global___SearchRequest = SearchRequest
@@ -295,6 +308,7 @@ class Preference(google.protobuf.message.Message):
     EXCLUDE_SAME_ID_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     WHERE_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
     keywords: builtins.str
     """1 to 64 distinct words in at most 4,096 bytes. Case, accents and English plurals do not matter."""
     away: builtins.bool
@@ -325,6 +339,10 @@ class Preference(google.protobuf.message.Message):
     """A feature never counts for the object that has its id. Default: false."""
     features: builtins.str
     """The collection to match. May be empty where only one collection holds features."""
+    label: builtins.str
+    """What a client calls this preference's columns in a table: "shop" gives shop_distance. At most
+    256 bytes, and unlike the others'. Default: match1, match2 and so on.
+    """
     @property
     def where(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]:
         """Count only features that meet all of these. At most 64."""
@@ -345,9 +363,10 @@ class Preference(google.protobuf.message.Message):
         exclude_same_id: builtins.bool = ...,
         features: builtins.str = ...,
         where: collections.abc.Iterable[global___Condition] | None = ...,
+        label: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "radius", b"radius", "weight", b"weight"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "keywords", b"keywords", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "radius", b"radius", "relevance", b"relevance", "required", b"required", "weight", b"weight", "where", b"where"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "keywords", b"keywords", "label", b"label", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "radius", b"radius", "relevance", b"relevance", "required", b"required", "weight", b"weight", "where", b"where"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_radius", b"_radius"]) -> typing.Literal["radius"] | None: ...
     @typing.overload

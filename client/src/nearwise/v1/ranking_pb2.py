@@ -27,7 +27,7 @@ from nearwise.v1 import errors_pb2 as nearwise_dot_v1_dot_errors__pb2
 from nearwise.v1 import query_pb2 as nearwise_dot_v1_dot_query__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19nearwise/v1/ranking.proto\x12\x0bnearwise.v1\x1a\x18nearwise/v1/common.proto\x1a\x18nearwise/v1/errors.proto\x1a\x17nearwise/v1/query.proto\"\x9a\x01\n\x0eSearchResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.nearwise.v1.SearchHeader\x12\x1e\n\x04hits\x18\x02 \x03(\x0b\x32\x10.nearwise.v1.Hit\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\x12\'\n\x05stats\x18\x04 \x01(\x0b\x32\x18.nearwise.v1.SearchStats\"W\n\x0cSearchHeader\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x35\n\x10unknown_keywords\x18\x02 \x03(\x0b\x32\x1b.nearwise.v1.UnknownKeyword\"5\n\x0eUnknownKeyword\x12\x0f\n\x07keyword\x18\x01 \x01(\t\x12\x12\n\nsuggestion\x18\x02 \x01(\t\"\xbe\x02\n\x03Hit\x12\x0c\n\x04rank\x18\x01 \x01(\x03\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\x01\x12\x10\n\x03lat\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03lon\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x01x\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x01y\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x34\n\nattributes\x18\t \x03(\x0b\x32 .nearwise.v1.Hit.AttributesEntry\x12#\n\x07matches\x18\n \x03(\x0b\x32\x12.nearwise.v1.Match\x1a\x45\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.nearwise.v1.Value:\x02\x38\x01\x42\x06\n\x04_latB\x06\n\x04_lonB\x04\n\x02_xB\x04\n\x02_y\"\xd1\x01\n\x05Match\x12\x17\n\nfeature_id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x64istance\x18\x03 \x01(\x01\x12\x11\n\trelevance\x18\x04 \x01(\x01\x12\r\n\x05score\x18\x05 \x01(\x01\x12\x10\n\x03lat\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x03lon\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x01x\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x0e\n\x01y\x18\t \x01(\x01H\x04\x88\x01\x01\x42\r\n\x0b_feature_idB\x06\n\x04_latB\x06\n\x04_lonB\x04\n\x02_xB\x04\n\x02_y\"\xc1\x01\n\x0bSearchStats\x12\x1f\n\x04plan\x18\x01 \x01(\x0e\x32\x11.nearwise.v1.Plan\x12\x17\n\x0f\x66\x65\x61tures_pruned\x18\x02 \x01(\x03\x12\x19\n\x11\x66\x65\x61tures_expanded\x18\x03 \x01(\x03\x12\x15\n\rnn_expansions\x18\x04 \x01(\x03\x12\x15\n\rpostings_read\x18\x05 \x01(\x03\x12\x16\n\x0eobjects_scored\x18\x06 \x01(\x03\x12\x17\n\x0f\x63ompute_seconds\x18\x07 \x01(\x01\"A\n\x11SearchManyRequest\x12,\n\x08searches\x18\x01 \x03(\x0b\x32\x1a.nearwise.v1.SearchRequest\":\n\x12SearchManyResponse\x12$\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x13.nearwise.v1.Answer\"x\n\x06\x41nswer\x12\r\n\x05index\x18\x01 \x01(\x03\x12/\n\x08response\x18\x02 \x01(\x0b\x32\x1b.nearwise.v1.SearchResponseH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.nearwise.v1.StatusH\x00\x42\x08\n\x06result\"P\n\x0cWatchRequest\x12*\n\x06search\x18\x01 \x01(\x0b\x32\x1a.nearwise.v1.SearchRequest\x12\x14\n\x0cprevious_ids\x18\x02 \x03(\t\"\x83\x01\n\rWatchResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12,\n\x06update\x18\x02 \x01(\x0b\x32\x1a.nearwise.v1.RankingUpdateH\x00\x12)\n\x08progress\x18\x03 \x01(\x0b\x32\x15.nearwise.v1.ProgressH\x00\x42\x07\n\x05\x65vent\"\x94\x01\n\rRankingUpdate\x12\x1e\n\x04hits\x18\x01 \x03(\x0b\x32\x10.nearwise.v1.Hit\x12\x0f\n\x07\x65ntered\x18\x02 \x03(\t\x12\x0c\n\x04left\x18\x03 \x03(\t\x12\r\n\x05moved\x18\x04 \x03(\t\x12\x35\n\x10unknown_keywords\x18\x05 \x03(\x0b\x32\x1b.nearwise.v1.UnknownKeyword\"\n\n\x08Progress*r\n\x04Plan\x12\x14\n\x10PLAN_UNSPECIFIED\x10\x00\x12\x17\n\x13PLAN_FEATURE_DRIVEN\x10\x01\x12\x16\n\x12PLAN_OBJECT_DRIVEN\x10\x02\x12\x0e\n\nPLAN_MIXED\x10\x03\x12\x13\n\x0fPLAN_EXHAUSTIVE\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19nearwise/v1/ranking.proto\x12\x0bnearwise.v1\x1a\x18nearwise/v1/common.proto\x1a\x18nearwise/v1/errors.proto\x1a\x17nearwise/v1/query.proto\"\xc4\x01\n\x0eSearchResponse\x12)\n\x06header\x18\x01 \x01(\x0b\x32\x19.nearwise.v1.SearchHeader\x12\x1e\n\x04hits\x18\x02 \x03(\x0b\x32\x10.nearwise.v1.Hit\x12\x14\n\x0cresume_token\x18\x03 \x01(\t\x12\'\n\x05stats\x18\x04 \x01(\x0b\x32\x18.nearwise.v1.SearchStats\x12(\n\x07\x63olumns\x18\x05 \x03(\x0b\x32\x17.nearwise.v1.HitColumns\"W\n\x0cSearchHeader\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x35\n\x10unknown_keywords\x18\x02 \x03(\x0b\x32\x1b.nearwise.v1.UnknownKeyword\"5\n\x0eUnknownKeyword\x12\x0f\n\x07keyword\x18\x01 \x01(\t\x12\x12\n\nsuggestion\x18\x02 \x01(\t\"\xbe\x02\n\x03Hit\x12\x0c\n\x04rank\x18\x01 \x01(\x03\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\x01\x12\x10\n\x03lat\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03lon\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x01x\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x01y\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x34\n\nattributes\x18\t \x03(\x0b\x32 .nearwise.v1.Hit.AttributesEntry\x12#\n\x07matches\x18\n \x03(\x0b\x32\x12.nearwise.v1.Match\x1a\x45\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.nearwise.v1.Value:\x02\x38\x01\x42\x06\n\x04_latB\x06\n\x04_lonB\x04\n\x02_xB\x04\n\x02_y\"\x9e\x01\n\nHitColumns\x12\x12\n\nfirst_rank\x18\x01 \x01(\x03\x12\x0c\n\x04size\x18\x02 \x01(\x05\x12\x0e\n\x06wishes\x18\x03 \x03(\t\x12\x0e\n\x06labels\x18\x08 \x03(\t\x12\x0e\n\x06planar\x18\x04 \x01(\x08\x12\x17\n\x0f\x61ttribute_names\x18\x05 \x03(\t\x12\x17\n\x0f\x61ttribute_types\x18\x06 \x01(\x0c\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\"\xd1\x01\n\x05Match\x12\x17\n\nfeature_id\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x64istance\x18\x03 \x01(\x01\x12\x11\n\trelevance\x18\x04 \x01(\x01\x12\r\n\x05score\x18\x05 \x01(\x01\x12\x10\n\x03lat\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x03lon\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x0e\n\x01x\x18\x08 \x01(\x01H\x03\x88\x01\x01\x12\x0e\n\x01y\x18\t \x01(\x01H\x04\x88\x01\x01\x42\r\n\x0b_feature_idB\x06\n\x04_latB\x06\n\x04_lonB\x04\n\x02_xB\x04\n\x02_y\"\xc1\x01\n\x0bSearchStats\x12\x1f\n\x04plan\x18\x01 \x01(\x0e\x32\x11.nearwise.v1.Plan\x12\x17\n\x0f\x66\x65\x61tures_pruned\x18\x02 \x01(\x03\x12\x19\n\x11\x66\x65\x61tures_expanded\x18\x03 \x01(\x03\x12\x15\n\rnn_expansions\x18\x04 \x01(\x03\x12\x15\n\rpostings_read\x18\x05 \x01(\x03\x12\x16\n\x0eobjects_scored\x18\x06 \x01(\x03\x12\x17\n\x0f\x63ompute_seconds\x18\x07 \x01(\x01\"A\n\x11SearchManyRequest\x12,\n\x08searches\x18\x01 \x03(\x0b\x32\x1a.nearwise.v1.SearchRequest\":\n\x12SearchManyResponse\x12$\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x13.nearwise.v1.Answer\"x\n\x06\x41nswer\x12\r\n\x05index\x18\x01 \x01(\x03\x12/\n\x08response\x18\x02 \x01(\x0b\x32\x1b.nearwise.v1.SearchResponseH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.nearwise.v1.StatusH\x00\x42\x08\n\x06result\"P\n\x0cWatchRequest\x12*\n\x06search\x18\x01 \x01(\x0b\x32\x1a.nearwise.v1.SearchRequest\x12\x14\n\x0cprevious_ids\x18\x02 \x03(\t\"\x83\x01\n\rWatchResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12,\n\x06update\x18\x02 \x01(\x0b\x32\x1a.nearwise.v1.RankingUpdateH\x00\x12)\n\x08progress\x18\x03 \x01(\x0b\x32\x15.nearwise.v1.ProgressH\x00\x42\x07\n\x05\x65vent\"\xbe\x01\n\rRankingUpdate\x12\x1e\n\x04hits\x18\x01 \x03(\x0b\x32\x10.nearwise.v1.Hit\x12\x0f\n\x07\x65ntered\x18\x02 \x03(\t\x12\x0c\n\x04left\x18\x03 \x03(\t\x12\r\n\x05moved\x18\x04 \x03(\t\x12\x35\n\x10unknown_keywords\x18\x05 \x03(\x0b\x32\x1b.nearwise.v1.UnknownKeyword\x12(\n\x07\x63olumns\x18\x06 \x03(\x0b\x32\x17.nearwise.v1.HitColumns\"\n\n\x08Progress*r\n\x04Plan\x12\x14\n\x10PLAN_UNSPECIFIED\x10\x00\x12\x17\n\x13PLAN_FEATURE_DRIVEN\x10\x01\x12\x16\n\x12PLAN_OBJECT_DRIVEN\x10\x02\x12\x0e\n\nPLAN_MIXED\x10\x03\x12\x13\n\x0fPLAN_EXHAUSTIVE\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,34 +36,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HIT_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_HIT_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_PLAN']._serialized_start=1777
-  _globals['_PLAN']._serialized_end=1891
+  _globals['_PLAN']._serialized_start=2022
+  _globals['_PLAN']._serialized_end=2136
   _globals['_SEARCHRESPONSE']._serialized_start=120
-  _globals['_SEARCHRESPONSE']._serialized_end=274
-  _globals['_SEARCHHEADER']._serialized_start=276
-  _globals['_SEARCHHEADER']._serialized_end=363
-  _globals['_UNKNOWNKEYWORD']._serialized_start=365
-  _globals['_UNKNOWNKEYWORD']._serialized_end=418
-  _globals['_HIT']._serialized_start=421
-  _globals['_HIT']._serialized_end=739
-  _globals['_HIT_ATTRIBUTESENTRY']._serialized_start=642
-  _globals['_HIT_ATTRIBUTESENTRY']._serialized_end=711
-  _globals['_MATCH']._serialized_start=742
-  _globals['_MATCH']._serialized_end=951
-  _globals['_SEARCHSTATS']._serialized_start=954
-  _globals['_SEARCHSTATS']._serialized_end=1147
-  _globals['_SEARCHMANYREQUEST']._serialized_start=1149
-  _globals['_SEARCHMANYREQUEST']._serialized_end=1214
-  _globals['_SEARCHMANYRESPONSE']._serialized_start=1216
-  _globals['_SEARCHMANYRESPONSE']._serialized_end=1274
-  _globals['_ANSWER']._serialized_start=1276
-  _globals['_ANSWER']._serialized_end=1396
-  _globals['_WATCHREQUEST']._serialized_start=1398
-  _globals['_WATCHREQUEST']._serialized_end=1478
-  _globals['_WATCHRESPONSE']._serialized_start=1481
-  _globals['_WATCHRESPONSE']._serialized_end=1612
-  _globals['_RANKINGUPDATE']._serialized_start=1615
-  _globals['_RANKINGUPDATE']._serialized_end=1763
-  _globals['_PROGRESS']._serialized_start=1765
-  _globals['_PROGRESS']._serialized_end=1775
+  _globals['_SEARCHRESPONSE']._serialized_end=316
+  _globals['_SEARCHHEADER']._serialized_start=318
+  _globals['_SEARCHHEADER']._serialized_end=405
+  _globals['_UNKNOWNKEYWORD']._serialized_start=407
+  _globals['_UNKNOWNKEYWORD']._serialized_end=460
+  _globals['_HIT']._serialized_start=463
+  _globals['_HIT']._serialized_end=781
+  _globals['_HIT_ATTRIBUTESENTRY']._serialized_start=684
+  _globals['_HIT_ATTRIBUTESENTRY']._serialized_end=753
+  _globals['_HITCOLUMNS']._serialized_start=784
+  _globals['_HITCOLUMNS']._serialized_end=942
+  _globals['_MATCH']._serialized_start=945
+  _globals['_MATCH']._serialized_end=1154
+  _globals['_SEARCHSTATS']._serialized_start=1157
+  _globals['_SEARCHSTATS']._serialized_end=1350
+  _globals['_SEARCHMANYREQUEST']._serialized_start=1352
+  _globals['_SEARCHMANYREQUEST']._serialized_end=1417
+  _globals['_SEARCHMANYRESPONSE']._serialized_start=1419
+  _globals['_SEARCHMANYRESPONSE']._serialized_end=1477
+  _globals['_ANSWER']._serialized_start=1479
+  _globals['_ANSWER']._serialized_end=1599
+  _globals['_WATCHREQUEST']._serialized_start=1601
+  _globals['_WATCHREQUEST']._serialized_end=1681
+  _globals['_WATCHRESPONSE']._serialized_start=1684
+  _globals['_WATCHRESPONSE']._serialized_end=1815
+  _globals['_RANKINGUPDATE']._serialized_start=1818
+  _globals['_RANKINGUPDATE']._serialized_end=2008
+  _globals['_PROGRESS']._serialized_start=2010
+  _globals['_PROGRESS']._serialized_end=2020
 # @@protoc_insertion_point(module_scope)

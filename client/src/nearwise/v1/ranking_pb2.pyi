@@ -61,6 +61,7 @@ class SearchResponse(google.protobuf.message.Message):
     HITS_FIELD_NUMBER: builtins.int
     RESUME_TOKEN_FIELD_NUMBER: builtins.int
     STATS_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
     resume_token: builtins.str
     """Goes on after the last of these hits. Empty where there are none. Opaque and URL-safe."""
     @property
@@ -77,6 +78,12 @@ class SearchResponse(google.protobuf.message.Message):
     def stats(self) -> global___SearchStats:
         """In the last message only."""
 
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HitColumns]:
+        """In place of hits, if the request asked for columns. A stream then has at least one, even if it
+        finds nothing.
+        """
+
     def __init__(
         self,
         *,
@@ -84,9 +91,10 @@ class SearchResponse(google.protobuf.message.Message):
         hits: collections.abc.Iterable[global___Hit] | None = ...,
         resume_token: builtins.str = ...,
         stats: global___SearchStats | None = ...,
+        columns: collections.abc.Iterable[global___HitColumns] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["header", b"header", "stats", b"stats"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["header", b"header", "hits", b"hits", "resume_token", b"resume_token", "stats", b"stats"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "header", b"header", "hits", b"hits", "resume_token", b"resume_token", "stats", b"stats"]) -> None: ...
 
 global___SearchResponse = SearchResponse
 
@@ -172,7 +180,7 @@ class Hit(google.protobuf.message.Message):
     name: builtins.str
     """Empty where it has none."""
     score: builtins.float
-    """Above 0, though one too small for a double is sent as 0."""
+    """Above 0, though one too small for a double is sent as 0. With zeros, the last hits have 0."""
     lat: builtins.float
     """WGS84 degrees."""
     lon: builtins.float
@@ -210,6 +218,68 @@ class Hit(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
 
 global___Hit = Hit
+
+@typing.final
+class HitColumns(google.protobuf.message.Message):
+    """A run of hits with the same content as Hit messages, laid out as Apache Arrow's arrays are."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FIRST_RANK_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    WISHES_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    PLANAR_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_NAMES_FIELD_NUMBER: builtins.int
+    ATTRIBUTE_TYPES_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    first_rank: builtins.int
+    size: builtins.int
+    """How many hits there are, and so how many cells each column has."""
+    planar: builtins.bool
+    """x and y are the collection's own. Otherwise they are longitude and latitude."""
+    attribute_types: builtins.bytes
+    """A byte for each: its AttributeType, plus 128 if none of these hits has it. It then has no
+    columns below.
+    """
+    data: builtins.bytes
+    """Four sections with nothing between them, each one column after another. Little-endian.
+
+    1. Doubles: score, x, y, log2 of the score, and the total distance that orders equal scores.
+       Then for each preference its match's score, x, y, distance and relevance. Then each attribute
+       that is a number, or a boolean as 0 or 1.
+    2. 32-bit offsets into section 4, of where each text starts, and one more for the end of the
+       last: id and name, then for each preference its match's feature id and name, then each
+       attribute that is a text.
+    3. Bits, lowest first, each column padded to whole bytes: for each preference whether the hit
+       has a match, then for each attribute whether it has a value. What it lacks is 0 or empty.
+    4. The texts, in UTF-8.
+    """
+    @property
+    def wishes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For each preference: its keywords, after "away: " if it is away; and its label, or empty."""
+
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def attribute_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Every attribute that the search returns, in order of name."""
+
+    def __init__(
+        self,
+        *,
+        first_rank: builtins.int = ...,
+        size: builtins.int = ...,
+        wishes: collections.abc.Iterable[builtins.str] | None = ...,
+        labels: collections.abc.Iterable[builtins.str] | None = ...,
+        planar: builtins.bool = ...,
+        attribute_names: collections.abc.Iterable[builtins.str] | None = ...,
+        attribute_types: builtins.bytes = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "planar", b"planar", "size", b"size", "wishes", b"wishes"]) -> None: ...
+
+global___HitColumns = HitColumns
 
 @typing.final
 class Match(google.protobuf.message.Message):
@@ -441,6 +511,7 @@ class RankingUpdate(google.protobuf.message.Message):
     LEFT_FIELD_NUMBER: builtins.int
     MOVED_FIELD_NUMBER: builtins.int
     UNKNOWN_KEYWORDS_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
     @property
     def hits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hit]:
         """What Search gives at this revision."""
@@ -459,6 +530,10 @@ class RankingUpdate(google.protobuf.message.Message):
 
     @property
     def unknown_keywords(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnknownKeyword]: ...
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HitColumns]:
+        """In place of hits, if the search asked for columns."""
+
     def __init__(
         self,
         *,
@@ -467,8 +542,9 @@ class RankingUpdate(google.protobuf.message.Message):
         left: collections.abc.Iterable[builtins.str] | None = ...,
         moved: collections.abc.Iterable[builtins.str] | None = ...,
         unknown_keywords: collections.abc.Iterable[global___UnknownKeyword] | None = ...,
+        columns: collections.abc.Iterable[global___HitColumns] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["entered", b"entered", "hits", b"hits", "left", b"left", "moved", b"moved", "unknown_keywords", b"unknown_keywords"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "entered", b"entered", "hits", b"hits", "left", b"left", "moved", b"moved", "unknown_keywords", b"unknown_keywords"]) -> None: ...
 
 global___RankingUpdate = RankingUpdate
 

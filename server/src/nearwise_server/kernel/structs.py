@@ -16,6 +16,7 @@ from typing import (
     Annotated,
     Any,
     ClassVar,
+    Self,
     dataclass_transform,
     get_args,
 )
@@ -78,63 +79,86 @@ def _scalar_property(code: str, offset: int) -> property:
     )
 
 
-def _array_address(values: NDArray[Any], dtype: np.dtype[Any]) -> Any:
-    assert values.dtype == dtype
-    # py_buffer refuses an array that is not contiguous.
-    return pa.py_buffer(values).address
+class _Pointer:
+    """Keeps a field's word in step with what is assigned. Reading goes to the instance's dict."""
 
+    def __init__(self, name: str, index: int, hint: Any):
+        self._name, self._index = name, index
+        self._dtype = np.dtype(hint.__metadata__[0]) if hasattr(hint, "__metadata__") else None
+        self.address_of: Callable[[dict[str, Any], Any], int] = self._of_struct
+        if get_args(hint):
+            self.address_of = self._of_list if self._dtype is None else self._of_array
 
-def _list_address(owner: Struct, structs: list[Struct]) -> int:
-    if not structs:
-        return 0
-    owner._addresses = array("q", [item.address for item in structs])
-    return owner._addresses.buffer_info()[0]
+    def __set__(self, owner: Struct, value: Any) -> None:
+        owner._words[self._index] = self.address_of(vars(owner), value)
+        vars(owner)[self._name] = value
+
+    def _of_struct(self, _: dict[str, Any], value: Struct) -> int:
+        return value.address
+
+    def _of_array(self, _: dict[str, Any], values: NDArray[Any]) -> Any:
+        if values.dtype != self._dtype:
+            raise TypeError(f"{self._name} holds {self._dtype}, not {values.dtype}")
+        # py_buffer refuses an array that is not contiguous.
+        return pa.py_buffer(values).address
+
+    def _of_list(self, kept: dict[str, Any], structs: list[Struct]) -> int:
+        addresses = kept[f"_{self._name}_addresses"] = array("q", [s.address for s in structs])
+        return addresses.buffer_info()[0]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
-    """Fields are numbers, arrays, Structs or one list of Structs, a 64-bit word each."""
+    """Fields are numbers, arrays, Structs or lists of Structs, a 64-bit word each.
+
+    Assigning to a field reaches the kernels. Changing a list in place does not.
+    """
 
     _numba_type_: ClassVar[Any]
     hints: ClassVar[dict[str, Any]]
     address: int
     _words: array[int]
-    _addresses: array[int]
 
     def __init_subclass__(cls) -> None:
         cls.hints = hints = inspect.get_annotations(cls, eval_str=True)
         cls._numba_type_ = _StructType(cls.__name__, {n: _numba_type(h) for n, h in hints.items()})
         codes = [{float: "d", bool: "?7x"}.get(hint, "q") for hint in hints.values()]
-        scope = globals() | {"pack": struct.Struct("".join(codes)).pack}
+        scope = {"_array": array, "_pack": struct.Struct("".join(codes)).pack}
         parameters, kept, words = [], [], []
         for index, (name, hint) in enumerate(hints.items()):
-            parameters.append(f"{name}={vars(cls)[name]!r}" if name in vars(cls) else name)
+            scope[f"_default_{name}"] = vars(cls).get(name)
+            parameters.append(f"{name}=_default_{name}" if name in vars(cls) else name)
             if hint in _SCALARS:
                 setattr(cls, name, _scalar_property(codes[index], 8 * index))
                 words.append(name)
                 continue
-            kept.append(f"self.{name} = {name}")
-            if hasattr(hint, "__metadata__"):
-                scope[f"{name}_dtype"] = np.dtype(hint.__metadata__[0])
-                words.append(f"_array_address({name}, {name}_dtype)")
-            else:
-                words.append(
-                    f"_list_address(self, {name})" if get_args(hint) else f"{name}.address"
-                )
+            pointer = _Pointer(name, index, hint)
+            setattr(cls, name, pointer)
+            scope[f"_address_{name}"] = pointer.address_of
+            kept.append(f"{name!r}: {name}")
+            words.append(f"_address_{name}(_kept, {name})" if get_args(hint) else f"{name}.address")
         # Written out, as a dataclass's is. A loop over the fields took longer than a small search.
         exec(
-            f"def __init__(self, *, {', '.join(parameters)}): {'; '.join(kept)};"
-            f" self._words = array('q', pack({', '.join(words)}));"
+            f"def __init__(self, *, {', '.join(parameters)}):"
+            f" self.__dict__ = _kept = {{{', '.join(kept)}}};"
+            f" self._words = _array('q', _pack({', '.join(words)}));"
             " self.address = self._words.buffer_info()[0]",
             scope,
         )
         cls.__init__ = scope["__init__"]  # type: ignore[method-assign, assignment]
 
-    def set(self, **fields: Any) -> None:
-        """Change any fields in place. Plain assignment reaches the kernels only for numbers."""
-        changed = type(self)(**{name: getattr(self, name) for name in self.hints} | fields)
-        self._words[:] = changed._words
-        vars(self).update(vars(changed), _words=self._words, address=self.address)
+    def set(self, **fields: Any) -> Self:
+        for name, value in fields.items():
+            if name not in self.hints:
+                raise AttributeError(f"{type(self).__name__} has no field {name}")
+            setattr(self, name, value)
+        return self
+
+    def copy(self) -> Self:
+        """With numbers of its own, and the same arrays and Structs."""
+        twin, words = object.__new__(type(self)), array("q", self._words)
+        vars(twin).update(vars(self), _words=words, address=words.buffer_info()[0])
+        return twin
 
 
 @register_model(_StructType)

@@ -1,6 +1,7 @@
 """The checks on a query that need no data, and the limits that they enforce."""
 
 import math
+from collections.abc import Sequence
 
 from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.query import (
@@ -17,6 +18,7 @@ from nearwise_server.model.query import (
 MOST_PREFERENCES = 16
 MOST_KEYWORD_BYTES = 4096
 MOST_WORDS = 64
+MOST_LABEL_BYTES = 256
 MOST_CONDITIONS = 64
 MOST_VALUES = 10_000
 MOST_IDS = 100_000
@@ -38,6 +40,8 @@ def check_query(query: Query) -> None:
     check_size("preferences", len(query.preferences), MOST_PREFERENCES, "entries")
     for number, preference in enumerate(query.preferences):
         _check_preference(preference, f"preferences[{number}]", query.combine)
+    if any(preference.label for preference in query.preferences):
+        _check_labels(query.preferences)
     if query.k is not None and query.k <= 0:
         raise invalid("k", query.k, "at least 1")
     if not 0 <= query.min_score < math.inf:
@@ -65,6 +69,17 @@ def _check_preference(preference: Preference, field: str, combine: Combine) -> N
         raise invalid(f"{field}.relevance", "count", "coverage or cosine for Away")
     if preference.away and preference.neighborhood == Neighborhood.NEAREST:
         raise invalid(f"{field}.neighborhood", "nearest", "influence or range for Away")
+
+
+def _check_labels(preferences: Sequence[Preference]) -> None:
+    taken = {f"match{number}" for number, each in enumerate(preferences, 1) if not each.label}
+    for number, preference in enumerate(preferences):
+        if label := preference.label:
+            field = f"preferences[{number}].label"
+            check_size(field, len(label.encode()), MOST_LABEL_BYTES, "bytes")
+            if label in taken:
+                raise invalid(field, label, "unlike the others', since it names columns")
+            taken.add(label)
 
 
 def _check_positive(field: str, value: float) -> None:

@@ -1,4 +1,7 @@
-"""What a search asks. docs/scoring.md defines each option."""
+"""What a search asks: the one model of a query. docs/scoring.md defines each option.
+
+An option has the name of its field in query.proto, and requests are read by those names.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,6 +90,8 @@ class Preference:
     exclude_same_id: bool = False
     features: str = ""
     where: Sequence[Condition] = ()
+    # Names its columns in a table.
+    label: str = ""
 
 
 @dataclass(slots=True)
@@ -105,6 +110,10 @@ class Query:
     min_score: float = 0.0
     # The attributes to return with each hit. None is all of them.
     attributes: Sequence[str] | None = None
+    # Objects that score 0 come last, in place of being left out.
+    zeros: bool = False
+    # How a server sends the hits: as columns, or as a message each.
+    columns: bool = False
 
 
 class SortKey(NamedTuple):

@@ -7,7 +7,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from nearwise.v1 import common_pb2, data_pb2
+from nearwise.v1 import data_pb2
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid
@@ -18,6 +18,7 @@ from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.collection_messages import describe
 from nearwise_server.rpc.wire.enum_fields import member
 from nearwise_server.rpc.wire.row_messages import messages_of, rows_of
 from nearwise_server.telemetry.metrics import ROWS_WRITTEN, WRITE, Metrics
@@ -43,7 +44,7 @@ class Data:
         if not 0 <= request.words <= limits.MAX_WORDS:
             raise invalid("words", request.words, f"from 0 to {limits.MAX_WORDS:,}")
         snapshot = await self._revisions.at_least(request.min_revision)
-        return await self._reads.run(partial(_describe, snapshot, request.words))
+        return await self._reads.run(lambda: describe(snapshot, request.words).SerializeToString())
 
     async def get(self, call: Call) -> bytes:
         request = call.request(data_pb2.GetRequest)
@@ -111,30 +112,6 @@ class Data:
             )
             raise UserError(message, Reason.READ_ONLY)
         return self._revisions.live
-
-
-def _describe(snapshot: Snapshot, words: int) -> bytes:
-    response = data_pb2.ListCollectionsResponse(revision=snapshot.revision)
-    for name, collection in snapshot.collections.items():
-        extent = collection.extent()
-        described = response.collections.add(
-            name=name,
-            kind=f"KIND_{collection.kind.name}",
-            planar=collection.planar,
-            size=len(collection),
-            extent=common_pb2.Box(**extent._asdict()) if extent else None,
-            attributes={
-                attribute: data_pb2.AttributeType.Value(f"ATTRIBUTE_TYPE_{attribute_type.name}")
-                for attribute, attribute_type in collection.attribute_types.items()
-            },
-        )
-        if words and collection.kind is Kind.FEATURES:
-            for word, features in collection.common_words(words):
-                described.words.add(word=word, features=features)
-    for name, (kind, planar, cause) in snapshot.unindexed.items():
-        response.collections.add(name=name, kind=f"KIND_{kind.name}", planar=planar, failure=cause)
-    response.collections.sort(key=lambda described: described.name)
-    return response.SerializeToString()
 
 
 def _get(snapshot: Snapshot, name: str, ids: Sequence[str]) -> bytes:

@@ -15,6 +15,7 @@ from nearwise_server.rpc.history import History
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.wire.limits import MIB
 from nearwise_server.rpc.wire.refusals import not_serving, overloaded
+from nearwise_server.rpc.wire.resume_tokens import expired
 from nearwise_server.settings import Settings
 
 if TYPE_CHECKING:
@@ -111,11 +112,7 @@ class Revisions:
             return snapshot
         if allow_newer:
             return self.newest
-        message = (
-            f"resume_token is for revision {revision}, which has expired; start again, or set"
-            f" allow_newer_revision to go on at revision {self.newest.revision}"
-        )
-        raise UserError(message, Reason.REVISION_EXPIRED, "resume_token")
+        raise expired(revision, self.newest.revision)
 
     def served(self, snapshot: Snapshot) -> None:
         """A token for this snapshot has gone out, and must stay good for the full time."""

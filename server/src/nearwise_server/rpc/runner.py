@@ -1,5 +1,6 @@
 """Runs rankings slice by slice, within the bounds on their time and memory."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
@@ -78,6 +79,9 @@ class Runner:
                     self._lanes.admit(lane)
                 self._hold(responses, _Open(deadline, responses.memory_bytes + len(message)))
                 await send(message)
+                if (waiting := responses.waiting) and not waiting.done():
+                    # Not awaited itself, since closing the search cancels it.
+                    await asyncio.wait([asyncio.wrap_future(waiting)])
                 await self._lanes.take(lane, first=lane is Lane.SHORT)
                 message = self.step(responses, monotonic(), recorder)
             return message

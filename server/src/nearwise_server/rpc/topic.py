@@ -5,8 +5,10 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from nearwise.columns import Columns
+from nearwise.hits import hits_of
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchResponse
 from nearwise_server.index.snapshot import Snapshot
@@ -64,6 +66,7 @@ class Topic:
         self.result = SearchResponse()
         # The members in order, each with the features that explain it.
         self.outline: list[tuple[str, ...]] = []
+        self._last_score = 0.0
         self.failure: Exception | None = None
         # One for each subscriber, set when there may be news for it.
         self.wakers: set[asyncio.Event] = set()
@@ -113,16 +116,15 @@ class Topic:
 
     async def _could_matter(self, snapshot: Snapshot, written: set[str]) -> bool:
         """No object's score depends on another, so the ranking changes only with those written."""
-        hits = self.result.hits
         if not written.isdisjoint(member[0] for member in self.outline):
             return True
         query = self._query
         ids = written if query.ids is None else written.intersection(query.ids)
         floor = query.min_score
-        if len(hits) == query.k and hits[-1].score > sys.float_info.min:
-            floor = hits[-1].score * _SCORE_MARGIN
+        if len(self.outline) == query.k and self._last_score > sys.float_info.min:
+            floor = self._last_score * _SCORE_MARGIN
         probe = replace(query, ids=list(ids), k=1, min_score=floor, attributes=())
-        return bool((await self._run(snapshot, probe, suggest=False)).hits)
+        return bool((await self._run(snapshot, probe, suggest=False)).resume_token)
 
     async def _search_again(self, snapshot: Snapshot) -> None:
         self._query = query = query_of(self._request, snapshot)
@@ -134,9 +136,9 @@ class Topic:
             for index, preference in enumerate(query.preferences)
         }
         self.result = await self._run(snapshot, query, suggest=self.revision < 0)
-        self.outline = [
-            (hit.id, *(match.feature_id for match in hit.matches)) for hit in self.result.hits
-        ]
+        hits: Sequence[Any] = self.result.hits or hits_of(*map(Columns.read, self.result.columns))
+        self.outline = [(hit.id, *(m.feature_id if m else "" for m in hit.matches)) for hit in hits]
+        self._last_score = hits[-1].score if hits else 0.0
 
     async def _run(self, snapshot: Snapshot, query: Query, suggest: bool) -> SearchResponse:
         result = bytearray()

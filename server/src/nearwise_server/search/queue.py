@@ -1,12 +1,22 @@
 """A heap in the order of the ranking: higher score, then smaller distance, then smaller id."""
 
+from typing import NamedTuple
+
 from nearwise_server.index.object_tree import ObjectSet, compare_ids
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Struct
 from nearwise_server.spatial.geometry import larger
 
-# Log score, distance, object and item. An entry with NO_OBJECT comes before any that it ties with.
-Entry = tuple[float, float, int, int]
+
+class Entry(NamedTuple):
+    log_score: float
+    distance: float
+    # Its number. An entry with NO_OBJECT comes before any that it ties with.
+    object: int
+    # What the plan knows about it: a slot of the match tree, or one of its `Notes`.
+    item: int
+
+
 NO_OBJECT = -1
 ENTRY_SIZE = 4
 # Four children share two cache lines, and halve the depth.
@@ -22,24 +32,29 @@ class Queue(Struct):
 @inline
 def entry_at(entries: Floats, index: int) -> Entry:
     at = ENTRY_SIZE * index
-    return entries[at], entries[at + 1], int(entries[at + 2]), int(entries[at + 3])
+    return Entry(entries[at], entries[at + 1], int(entries[at + 2]), int(entries[at + 3]))
 
 
 @inline
-def put_entry(entries: Floats, index: int, entry: Entry) -> None:
+def _put_entry(entries: Floats, index: int, entry: Entry) -> None:
     at = ENTRY_SIZE * index
     entries[at], entries[at + 1], entries[at + 2], entries[at + 3] = entry
 
 
 @inline
 def _before(objects: ObjectSet, a: Entry, b: Entry) -> bool:
-    if a[0] != b[0]:
-        return a[0] > b[0]
-    if a[1] != b[1]:
-        return a[1] < b[1]
-    if a[2] == NO_OBJECT or b[2] == NO_OBJECT:
-        return a[2] < b[2]
-    return compare_ids(objects, a[2], b[2]) < 0
+    if a.log_score != b.log_score:
+        return a.log_score > b.log_score
+    if a.distance != b.distance:
+        return a.distance < b.distance
+    if a.object == NO_OBJECT or b.object == NO_OBJECT:
+        return a.object < b.object
+    return compare_ids(objects, a.object, b.object) < 0
+
+
+@inline
+def first_entry(queue: Queue) -> Entry:
+    return entry_at(queue.entries, 0)
 
 
 @helper
@@ -50,9 +65,9 @@ def push(queue: Queue, objects: ObjectSet, entry: Entry) -> None:
         parent = (at - 1) // ARITY
         if not _before(objects, entry, entry_at(entries, parent)):
             break
-        put_entry(entries, at, entry_at(entries, parent))
+        _put_entry(entries, at, entry_at(entries, parent))
         at = parent
-    put_entry(entries, at, entry)
+    _put_entry(entries, at, entry)
 
 
 @helper
@@ -64,9 +79,9 @@ def pop(queue: Queue, objects: ObjectSet) -> None:
         best = _first_of(entries, objects, ARITY * at + 1, min(ARITY * at + 1 + ARITY, size))
         if not _before(objects, entry_at(entries, best), entry):
             break
-        put_entry(entries, at, entry_at(entries, best))
+        _put_entry(entries, at, entry_at(entries, best))
         at = best
-    put_entry(entries, at, entry)
+    _put_entry(entries, at, entry)
 
 
 @inline

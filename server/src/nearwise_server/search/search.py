@@ -1,38 +1,37 @@
-"""One search over one snapshot: checks the query, picks a plan and runs it slice by slice."""
+"""One search over one snapshot: checks the query, then gives its hits a run at a time."""
 
 import math
+from concurrent.futures import Future
+from operator import attrgetter
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from nearwise_server.index.snapshot import Snapshot
-from nearwise_server.kernel.strings import string_at, to_strings
+from nearwise_server.index.visitors import UNMEASURED
 from nearwise_server.model.errors import Reason, invalid
 from nearwise_server.model.limits import MOST_PAIRS, check_query
-from nearwise_server.model.query import Algorithm, Neighborhood, Plan, Query, SortKey, Stats
+from nearwise_server.model.query import Algorithm, Plan, Query, SortKey, Stats
 from nearwise_server.model.rows import Kind
-from nearwise_server.search.conditions import attribute_type
-from nearwise_server.search.plans import slices
-from nearwise_server.search.queue import ENTRY_SIZE
-from nearwise_server.search.selection import (
-    EVERYTHING,
-    Selection,
-    candidates,
-    select,
-    selected_share,
-)
-from nearwise_server.search.state import State
+from nearwise_server.search.planner import ENDLESS, Budget, budget_for, serves_by_features
+from nearwise_server.search.plans.slices import Slices
+from nearwise_server.search.results.gathering import Gatherer, Ranked
+from nearwise_server.search.results.hits import Hits
+from nearwise_server.search.results.returned import returned_of
+from nearwise_server.search.scratch import borrow_scratch, return_scratch
+from nearwise_server.search.selection import candidates, select
+from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, State
+from nearwise_server.search.sweep import Sweep
 from nearwise_server.search.wishes import wishes_of
 
 # About a millisecond.
 SLICE_WORK = 250_000
-_ENDLESS = 1 << 60
-# The feature-driven plan may spend this much, plus this much an object, which is a fraction of
-# what scoring every object would cost. It turns quadratic once many features walk the same objects.
-_PATIENCE, _PATIENCE_PER_OBJECT = 500_000, 40
-# A stream is deep if it asks for one object in this many.
-_DEEP_SHARE = 32
-_NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
+_COUNTS = "features_expanded", "nn_expansions", "postings_read", "objects_scored"
+_counts = attrgetter(*_COUNTS)
+# Blocks this large get huge pages, which are much quicker to fill. A message must be smaller.
+_RUN_BYTES, _MESSAGE_BYTES = 8 << 20, 1 << 20
+_AS_FOUND = np.arange(1 << 12, dtype=np.int32)
 
 
 class Search:
@@ -41,129 +40,155 @@ class Search:
         snapshot: Snapshot,
         query: Query,
         after: SortKey | None = None,
-        patience: int | None = None,
+        first_rank: int = 1,
+        on_loop: bool = False,
+        budget: Budget | None = None,
     ):
-        """`patience` overrules the planner where both plans apply: 0 is object-driven."""
+        """A search `on_loop` keeps the GIL through a slice, and gives runs that fit a message.
+
+        `budget` overrules the planner, where the plans that it allows can serve the query.
+        """
         started = perf_counter()
         check_query(query)
-        self.query = query
-        self.objects = objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects")
-        self.planar = objects.planar
-        for attribute in query.attributes or ():
-            attribute_type(objects, attribute, "attributes")
+        self._query = query
+        self._objects = objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects")
+        self._returned = returned_of(objects, query.attributes)
         selection = select(query, objects)
         wishes, self.unknown_keywords = wishes_of(snapshot, objects, query)
         exhaustive = query.algorithm == Algorithm.IFA
         if exhaustive:
-            _check_pairs(
-                objects.size * sum(wish.most_matches for wish in wishes if not wish.is_rule)
-            )
-        k = min(query.k or _ENDLESS, _ENDLESS)
-        patience = 0 if exhaustive else self._plan(selection, k, patience)
-        self._began_with_features = patience > 0
-        self.state = State(
+            _check_pairs(objects.size * sum(w.most_matches for w in wishes if not w.is_rule))
+        has_gaps = wishes[0].pairing.parts[0].gaps is not UNMEASURED
+        if budget is None:
+            budget = budget_for(query, objects, selection, has_gaps)
+        elif not serves_by_features(query):
+            budget = budget._replace(feature_work=0)
+        k, scratch = min(query.k or ENDLESS, ENDLESS), borrow_scratch(objects.objects.size)
+        # The margin lets a hit's own score, which went through exp2, serve as the minimum.
+        self._least_score = math.log2(query.min_score) - 1e-12 if query.min_score else -math.inf
+        state = State(
             objects=objects.objects,
             selection=selection,
             preference_count=len(query.preferences),
             wish_count=len(wishes),
             wishes=wishes,
             combine=query.combine,
-            uses_gaps=query.algorithm == Algorithm.AUTO,
+            uses_gaps=has_gaps and query.algorithm == Algorithm.AUTO,
             exhaustive=exhaustive,
-            scratch=slices.borrow_scratch(objects.objects.size),
-            after_id=_NO_ID,
-            candidates=_NO_CANDIDATES,
+            zeros=query.zeros and not query.min_score,
+            releases_gil=not on_loop,
+            scratch=scratch,
+            found=scratch.found,
+            plan=BY_FEATURES if budget.feature_work else BY_OBJECTS,
             remaining=k,
-            # The margin lets a hit's own score, which went through exp2, serve as the minimum.
-            threshold=math.log2(query.min_score) - 1e-12 if query.min_score else -math.inf,
+            threshold=self._least_score,
             leader_target=k if k < objects.size else 0,
-            feature_driven=patience > 0,
-            patience=patience,
-            sweep_after=objects.size // _DEEP_SHARE if 2 * k > objects.size else _ENDLESS,
+            feature_work_left=budget.feature_work,
         )
         if after:
-            self.state.set(
-                resumes=True,
-                after_score=after.log_score,
-                after_distance=after.distance,
-                after_id=to_strings([after.id]),
-            )
+            state.resume_after(after)
         if query.ids is not None:
             numbers = candidates(query, objects)
-            self.state.set(candidate_count=len(numbers), candidates=numbers)
-        self.done = False
+            state.set(candidate_count=len(numbers), candidates=numbers)
+        self._state, self._slices = state, Slices(state, SLICE_WORK)
+        self._run_bytes = _MESSAGE_BYTES if on_loop else _RUN_BYTES
+        self._gatherer = Gatherer(state, self._returned, self._query, self._run_bytes)
+        self._ranked = Ranked(found=scratch.found, order=_AS_FOUND)
+        self._budget, self._work = budget, 0
+        # The last slice's hits, of which `_given` have been returned.
+        self._found = self._given = 0
+        self._last: Hits | None = None
+        self._next_rank = first_rank
+        self._sweep: Sweep | None = None
         self._closed = False
-        self._slice_work = SLICE_WORK
+        # Whether the last hit has been returned.
+        self.done = False
         self._seconds = perf_counter() - started
 
-    def _plan(self, selection: Selection, k: int, forced: int | None) -> int:
-        """How much work the feature-driven plan gets."""
-        query, first = self.query, self.query.preferences[0]
-        if (
-            len(query.preferences) > 1
-            or first.away
-            or first.neighborhood == Neighborhood.NEAREST
-            or query.ids is not None
-        ):
-            return 0
-        if forced is not None:
-            return forced
-        share, size = 1.0, self.objects.size
-        if selection is not EVERYTHING and query.algorithm == Algorithm.AUTO:
-            share = selected_share(selection, self.objects.objects)
-            # Walks meet a selected object once in 1 / share steps; the other plan may score all.
-            if min(k, 64) >= size * share * share:
-                return 0
-        if k * _DEEP_SHARE > size:
-            # Enough to send the first hits early. The other plan would score them all again.
-            return _PATIENCE
-        # Scattered objects cost the other plan more each, as they share fewer nodes.
-        return _PATIENCE + int(_PATIENCE_PER_OBJECT * size * math.sqrt(share))
+    @property
+    def waiting(self) -> Future[Any] | None:
+        """Work in other threads. Until it is done, `advance` has nothing to give."""
+        return self._sweep.waiting if self._sweep else None
 
-    def advance(self, max_hits: int = slices.MOST_HITS) -> int:
-        """Work for one slice. Returns how many hits became final; they last until the next one."""
+    def advance(self) -> Hits | None:
+        """Work for one slice at most. Returns the next hits, if any have become final."""
         assert not self._closed
-        started, state = perf_counter(), self.state
-        status = slices.run_slice(state, min(max_hits, slices.MOST_HITS), self._slice_work)
-        self.done = status == slices.DONE
-        if status == slices.NEEDS_MEMORY:
-            slices.grow(state)
-        # A step that overran starts again, so it must get more time or it might never end.
-        self._slice_work = 2 * self._slice_work if status == slices.NEEDS_TIME else SLICE_WORK
+        started = perf_counter()
+        if self._sweep:
+            hits = self._sweep.next_hits()
+            self.done = self._sweep.done
+            return hits
+        hits = self._stream() if self._budget.streaming_work else None
+        if self._given == self._found:
+            state, ended = self._state, self._slices.done
+            if ended and not (state.zeros and state.remaining):
+                self.done = True
+            elif ended or self._work >= self._budget.streaming_work:
+                self._start_sweep()
         self._seconds += perf_counter() - started
-        return state.hit_count
+        return hits
 
-    def sort_key(self, hit: int) -> SortKey:
-        at = ENTRY_SIZE * hit
-        log_score, distance, number = self.state.scratch.hits[at : at + 3].tolist()
-        part = next(part for part in reversed(self.state.objects.parts) if part.first <= number)
-        return SortKey(log_score, distance, string_at(part.ids, int(number) - part.first))
+    def no_hits(self) -> Hits:
+        """A run with no hits, which still says what columns they would have had."""
+        return self._gatherer.gather(self._ranked, 0, 0, self._next_rank)
 
     def stats(self) -> Stats:
-        state = self.state
-        if self._began_with_features:
-            plan = Plan.FEATURE_DRIVEN if state.feature_driven else Plan.MIXED
+        state, sweep = self._state, self._sweep
+        if self._budget.feature_work:
+            plan = Plan.FEATURE_DRIVEN if state.plan == BY_FEATURES and not sweep else Plan.MIXED
         else:
             plan = Plan.EXHAUSTIVE if state.exhaustive else Plan.OBJECT_DRIVEN
-        expanded = state.features_expanded
-        return Stats(
-            plan,
-            max(state.known_matches - expanded, 0),
-            expanded,
-            state.nn_expansions,
-            state.postings_read,
-            state.objects_scored,
-            self._seconds,
-        )
+        matches, (expanded, pairs, postings, scored) = state.known_matches, _counts(state)
+        if sweep:
+            states = [state, *sweep.scored]
+            expanded, pairs, postings, scored = map(sum, zip(*map(_counts, states), strict=True))
+            matches = max(each.known_matches for each in states)
+            # A feature that serves objects of several pieces is counted in each.
+            expanded = min(expanded, matches)
+        seconds = self._seconds + (sweep.seconds if sweep else 0)
+        return Stats(plan, max(matches - expanded, 0), expanded, pairs, postings, scored, seconds)
 
     @property
     def memory_bytes(self) -> int:
-        return 0 if self._closed else self.state.scratch.bytes
+        if self._closed:
+            return 0
+        return self._state.scratch.bytes + (self._sweep.memory_bytes if self._sweep else 0)
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            slices.return_scratch(self.state.scratch)
+            if self._sweep:
+                self._sweep.close()
+            return_scratch(self._state.scratch)
+
+    def _stream(self) -> Hits | None:
+        if self._given == self._found:
+            found = self._state.found
+            found.count = self._given = 0
+            self._slices.run_one()
+            self._found, self._work = found.count, self._work + self._state.work
+            if not self._found:
+                return None
+        size = self._found - self._given
+        self._last = hits = self._gatherer.gather(self._ranked, self._given, size, self._next_rank)
+        self._given += len(hits)
+        self._next_rank += len(hits)
+        return hits
+
+    def _start_sweep(self) -> None:
+        rest = self._state.copy().set(
+            started=False,
+            done=False,
+            exhaustive=False,
+            releases_gil=True,
+            threshold=self._least_score,
+            known_matches=0,
+            **dict.fromkeys(_COUNTS, 0),
+        )
+        if self._last:
+            rest.resume_after(self._last.sort_key(len(self._last) - 1))
+        gatherer = Gatherer(rest, self._returned, self._query, self._run_bytes)
+        self._sweep = Sweep(rest, self._objects, gatherer, self._next_rank)
 
 
 def _check_pairs(pairs: int) -> None:

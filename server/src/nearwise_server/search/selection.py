@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearwise_server.index.collection import Collection
+from nearwise_server.index.distance import box_distance, worst_case
 from nearwise_server.index.object_tree import ObjectPart, ObjectSet, node_bounds, part_index
 from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline, kernel
@@ -20,10 +21,8 @@ from nearwise_server.search.conditions import (
 from nearwise_server.spatial.forest import SHIFT, box_at, cell_of
 from nearwise_server.spatial.geometry import (
     Bounds,
-    arc,
+    Point,
     bounds_at,
-    chord,
-    inside_out,
     places_to_space,
 )
 
@@ -117,29 +116,30 @@ def overlap(
     result = INSIDE
     if selection.has_bbox:
         if level == 0:
-            box = part.x[index], part.y[index], 0.0, part.x[index], part.y[index], 0.0
+            point = Point(part.x[index], part.y[index], 0.0)
+            box = Bounds(point, point)
         else:
             box = box_at(part.tree.map_boxes, cell_of(part.tree.size, level, index))
         result = _bbox_overlap(selection, box)
     if selection.radius and result != OUTSIDE:
         box, centre = node_bounds(part.tree, level, index), bounds_at(selection.centre, 0)
-        if arc(chord(box, centre), objects.planar) > selection.radius:
+        if box_distance(box, centre, objects.planar) > selection.radius:
             return OUTSIDE
-        if arc(chord(inside_out(box), centre), objects.planar) > selection.radius:
+        if box_distance(worst_case(box), centre, objects.planar) > selection.radius:
             return PARTLY_INSIDE
     return result
 
 
 @inline
 def _bbox_overlap(selection: Selection, box: Bounds) -> int:
-    west, east = selection.west, selection.east
+    west, east, (low, high) = selection.west, selection.east, box
     if west <= east:
-        meets, within = box[3] >= west and box[0] <= east, box[0] >= west and box[3] <= east
+        meets, within = high.x >= west and low.x <= east, low.x >= west and high.x <= east
     else:
-        meets, within = box[3] >= west or box[0] <= east, box[0] >= west or box[3] <= east
-    if not meets or box[4] < selection.south or box[1] > selection.north:
+        meets, within = high.x >= west or low.x <= east, low.x >= west or high.x <= east
+    if not meets or high.y < selection.south or low.y > selection.north:
         return OUTSIDE
-    within = within and box[1] >= selection.south and box[4] <= selection.north
+    within = within and low.y >= selection.south and high.y <= selection.north
     return INSIDE if within else PARTLY_INSIDE
 
 

@@ -1,12 +1,19 @@
 """Everything that one search's kernels read and write."""
 
+import numpy as np
+
 from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing
-from nearwise_server.kernel.strings import Strings
-from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
+from nearwise_server.kernel.strings import Strings, to_strings
+from nearwise_server.kernel.structs import Floats, Ints, Struct
+from nearwise_server.model.query import SortKey
 from nearwise_server.search.conditions import Filter
-from nearwise_server.search.queue import Queue
+from nearwise_server.search.scratch import Found, Scratch
 from nearwise_server.search.selection import Selection
+
+# What `State.plan` can be.
+BY_FEATURES, BY_OBJECTS, SWEEP = range(3)
+_NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
 
 
 class Refinement(Struct):
@@ -17,11 +24,14 @@ class Refinement(Struct):
 
 
 class Wish(Struct):
-    """A preference, or the hard rule that `required` adds to one."""
+    """A preference, or the hard rule that `required` adds to one.
+
+    A field that is named as one of `Preference` is copied from there.
+    """
 
     away: bool
     # A rule gives every match that is not weak a θ of 1, and takes no part in the score.
-    is_rule: bool
+    is_rule: bool = False
     neighborhood: int
     radius: float
     offset: float
@@ -52,45 +62,8 @@ class Wish(Struct):
     # For the leaf of objects being split: how many were probed singly, and whether all now are.
     probed: int = 0
     has_leaf: bool = False
+    # Where its results start in `LeafBests`.
     first_lane: int = 0
-
-
-class Scratch(Struct):
-    """Memory that grows as a search needs it, and that the next search takes over."""
-
-    bytes: int = 0
-    queue: Queue
-    # The best k scores so far, negated so that the worst is on top.
-    leaders: Queue
-    # The match tree: see match_tree.py.
-    block_capacity: int
-    blocks: Ints32
-    ceilings: Floats
-    relevances: Floats
-    links: Ints32
-    # What the object-driven plan knows of each queue entry.
-    note_capacity: int
-    notes: Floats
-    # Bits by object: sent or ruled out, and counted among the leaders.
-    object_capacity: int
-    settled: Bytes
-    counted: Bytes
-    # This slice's hits: a queue entry each, and the slot that explains each preference or -1.
-    hits: Floats
-    explanations: Ints32
-    # By wish: the node being split, the child being judged, and the order in which to probe.
-    parent_logs: Floats
-    logs: Floats
-    distances: Floats
-    slots: Ints
-    order: Ints
-    # For leaf_probe.py: a block of boxes each, and by wish and lane the best feature so far.
-    object_boxes: Floats
-    feature_boxes: Floats
-    values: Floats
-    ties: Floats
-    winners: Ints
-    winner_distances: Floats
 
 
 class State(Struct):
@@ -103,17 +76,21 @@ class State(Struct):
     combine: int
     uses_gaps: bool
     exhaustive: bool
+    zeros: bool
+    releases_gil: bool
     scratch: Scratch
+    found: Found
 
     # Only hits after this key are sent.
     resumes: bool = False
     after_score: float = 0.0
     after_distance: float = 0.0
-    after_id: Strings
-    # -1 where the query lists no ids.
+    after_id: Strings = _NO_ID
+    # The numbers of the objects that the query lists by id, rising. -1 where it lists none.
     candidate_count: int = -1
-    candidates: Ints
+    candidates: Ints = _NO_CANDIDATES
 
+    plan: int
     started: bool = False
     done: bool = False
     remaining: int
@@ -121,26 +98,22 @@ class State(Struct):
     threshold: float
     # How many leaders make a threshold, or 0 to keep none.
     leader_target: int
-    feature_driven: bool
-    # The work that the feature-driven plan may still do before the other takes over.
-    patience: int
-    # Past this many objects scored, the object-driven plan stops bounding small nodes.
-    sweep_after: int
-
+    # The work that the feature-driven plan may still do before the object-driven one takes over.
+    feature_work_left: int
     # Progress through the node that the object-driven plan is splitting.
     split_part: int = 0
     split_level: int = 0
     next_child: int = 0
     end_child: int = 0
-    block_count: int = 0
-    note_count: int = 0
+    # What is left of a sweep's piece: objects by number, or places among the candidates.
+    next_swept: int = 0
+    end_swept: int = 0
 
     # Work is counted in units of a few nanoseconds.
     work: int = 0
     work_limit: int = 0
     # Set when a step gave up for want of memory or time. It changed nothing, and is run again.
     stalled: bool = False
-    hit_count: int = 0
 
     # Features known to have a keyword, summed over the preferences.
     known_matches: int = 0
@@ -148,3 +121,7 @@ class State(Struct):
     nn_expansions: int = 0
     postings_read: int = 0
     objects_scored: int = 0
+
+    def resume_after(self, key: SortKey) -> None:
+        self.resumes, self.after_id = True, to_strings([key.id])
+        self.after_score, self.after_distance = key.log_score, key.distance

@@ -1,5 +1,8 @@
 """Turns a query's preferences into what the kernels read."""
 
+from dataclasses import fields
+from operator import attrgetter
+
 import numpy as np
 
 from nearwise_server.index.collection import Collection
@@ -12,6 +15,10 @@ from nearwise_server.search.conditions import attribute_type, build_filter, chec
 from nearwise_server.search.matching.keywords import weigh_keywords
 from nearwise_server.search.state import Refinement, Wish
 from nearwise_server.text.analyzer import query_words
+
+# `match` has a default that depends on `away`.
+_COPIED = [each.name for each in fields(Preference) if each.name in Wish.hints.keys() - {"match"}]
+_copied = attrgetter(*_COPIED)
 
 
 def wishes_of(
@@ -34,27 +41,22 @@ def wishes_of(
         pairing = snapshot.pairing(features, objects)
         refined = preference.where or preference.quality
         refinements = _refinements(features, preference, field) if refined else []
-        for is_rule in (False, True) if preference.required else (False,):
-            wish = Wish(
-                away=preference.away,
-                is_rule=is_rule,
-                neighborhood=Neighborhood.RANGE if is_rule else preference.neighborhood,
-                radius=preference.radius,
-                offset=preference.offset,
-                weight=preference.weight,
-                relevance=preference.relevance,
-                match=preference.match or (Match.ANY if preference.away else Match.MOST),
-                exclude_same_id=preference.exclude_same_id,
-                pairing=pairing,
-                has_filter=bool(preference.where),
-                has_quality=bool(preference.quality) and not is_rule,
-                refinements=refinements,
-                words=np.empty(len(words) * len(features.parts), np.int64),
-                rarities=np.empty(len(words)),
-                name_weights=np.empty(len(words)),
-            )
-            unknown = weigh_keywords(wish, spellings)
-            (rules if is_rule else wishes).append(wish)
+        wish = Wish(
+            **dict(zip(_COPIED, _copied(preference), strict=True)),
+            match=preference.match or (Match.ANY if preference.away else Match.MOST),
+            pairing=pairing,
+            has_filter=bool(preference.where),
+            has_quality=bool(preference.quality),
+            refinements=refinements,
+            words=np.empty(len(words) * len(features.parts), np.int64),
+            rarities=np.empty(len(words)),
+            name_weights=np.empty(len(words)),
+        )
+        unknown = weigh_keywords(wish, spellings)
+        wishes.append(wish)
+        if preference.required:
+            rule = wish.copy().set(is_rule=True, neighborhood=Neighborhood.RANGE, has_quality=False)
+            rules.append(rule)
         if unknown:
             unknown_keywords += [typed[word] for word in typed if unknown >> words.index(word) & 1]
     return wishes + rules, list(dict.fromkeys(unknown_keywords))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearwise_server.kernel.compiler import bulk_kernel, inline
 from nearwise_server.kernel.structs import Floats, Floats32, Ints, Ints32, Struct
-from nearwise_server.spatial.geometry import Bounds, chord
+from nearwise_server.spatial.geometry import Bounds, Point, chord
 
 SHIFT = 4
 FANOUT = 1 << SHIFT
@@ -70,12 +70,6 @@ def box_at(boxes: Floats | Floats32, cell: int) -> Bounds:
 
 
 @inline
-def put_box(block: Floats, lane: int, box: Bounds) -> None:
-    for side in range(6):
-        block[FANOUT * side + lane] = box[side]
-
-
-@inline
 def block_chords(
     boxes: Floats | Floats32, first_cell: int, count: int, place: Bounds, chords: Floats
 ) -> None:
@@ -86,14 +80,13 @@ def block_chords(
 @inline
 def _lane_box(boxes: Floats | Floats32, at: int) -> Bounds:
     # Each side of a block's 16 boxes lies together, so that they are measured as vectors.
-    return (
-        np.float64(boxes[at]),
-        np.float64(boxes[at + FANOUT]),
-        np.float64(boxes[at + 2 * FANOUT]),
-        np.float64(boxes[at + 3 * FANOUT]),
-        np.float64(boxes[at + 4 * FANOUT]),
-        np.float64(boxes[at + 5 * FANOUT]),
-    )
+    return Bounds(_lane_corner(boxes, at), _lane_corner(boxes, at + 3 * FANOUT))
+
+
+@inline
+def _lane_corner(boxes: Floats | Floats32, at: int) -> Point:
+    x, y, z = boxes[at], boxes[at + FANOUT], boxes[at + 2 * FANOUT]
+    return Point(np.float64(x), np.float64(y), np.float64(z))
 
 
 @inline

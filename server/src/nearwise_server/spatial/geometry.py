@@ -5,6 +5,7 @@ safe bounds with no special case for the date line or the poles.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,20 @@ from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Floats
 
 EARTH_RADIUS = 6_371_008.8
+SHORT_CHORD = EARTH_RADIUS / 50
 
-Point = tuple[float, float, float]
-# Lowest x, y and z, then highest. A point is a box with no size.
-Bounds = tuple[float, float, float, float, float, float]
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    z: float
+
+
+class Bounds(NamedTuple):
+    """A box, by its corners. A point is a box with no size."""
+
+    low: Point
+    high: Point
 
 
 def to_space(x: Floats, y: Floats, planar: bool) -> Floats:
@@ -55,29 +66,43 @@ def arc(chord: float, planar: bool) -> float:
     """The distance that users see. It is never less than the chord."""
     if planar:
         return chord
-    sine = chord * (0.5 / EARTH_RADIUS)
-    if sine < 0.01:
-        # The arcsine's series is exact to a double here, and far quicker.
-        square = sine * sine
-        return chord * (1.0 + square * (1 / 6 + square * (3 / 40 + square * (15 / 336))))
-    return 2 * EARTH_RADIUS * math.asin(min(sine, 1.0))
+    if chord < SHORT_CHORD:
+        return short_arc(chord, planar)
+    return 2 * EARTH_RADIUS * math.asin(min(chord * (0.5 / EARTH_RADIUS), 1.0))
+
+
+@inline
+def short_arc(chord: float, planar: bool) -> float:
+    """Below SHORT_CHORD the arcsine's series is exact to a double, and can be vectorised."""
+    sine = chord * (0.0 if planar else 0.5 / EARTH_RADIUS)
+    square = sine * sine
+    return chord * (1.0 + square * (1 / 6 + square * (3 / 40 + square * (15 / 336))))
 
 
 @inline
 def point_at(positions: Floats, index: int) -> Point:
-    return positions[3 * index], positions[3 * index + 1], positions[3 * index + 2]
+    return Point(positions[3 * index], positions[3 * index + 1], positions[3 * index + 2])
 
 
 @inline
 def bounds_at(positions: Floats, index: int) -> Bounds:
-    x, y, z = point_at(positions, index)
-    return x, y, z, x, y, z
+    point = point_at(positions, index)
+    return Bounds(point, point)
+
+
+@inline
+def enclosing(box: Bounds, point: Point) -> Bounds:
+    low, high = box
+    return Bounds(
+        Point(min(low.x, point.x), min(low.y, point.y), min(low.z, point.z)),
+        Point(max(high.x, point.x), max(high.y, point.y), max(high.z, point.z)),
+    )
 
 
 @inline
 def inside_out(box: Bounds) -> Bounds:
     """Swap the corners, so that `chord` measures from the box's farthest point."""
-    return box[3], box[4], box[5], box[0], box[1], box[2]
+    return Bounds(box.high, box.low)
 
 
 @inline
@@ -87,9 +112,9 @@ def chord(place: Bounds, box: Bounds) -> float:
     With `place` inside out: the least, over points of `box`, of the longest chord into `place`.
     Every step rounds monotonically, so a box never measures farther than a point within it.
     """
-    x = _separation(place[0], place[3], box[0], box[3])
-    y = _separation(place[1], place[4], box[1], box[4])
-    z = _separation(place[2], place[5], box[2], box[5])
+    x = _separation(place.low.x, place.high.x, box.low.x, box.high.x)
+    y = _separation(place.low.y, place.high.y, box.low.y, box.high.y)
+    z = _separation(place.low.z, place.high.z, box.low.z, box.high.z)
     return math.sqrt(x * x + y * y + z * z)
 
 

@@ -54,25 +54,26 @@ def shape_of(outlines: Outlines, feature: int) -> int:
 
 @inline
 def shape_bounds(outlines: Outlines, shape: int) -> Bounds:
-    return point_at(outlines.corners, 2 * shape) + point_at(outlines.corners, 2 * shape + 1)
+    return Bounds(point_at(outlines.corners, 2 * shape), point_at(outlines.corners, 2 * shape + 1))
 
 
 @helper
 def shape_chord(outlines: Outlines, shape: int, place: Bounds) -> float:
     """As `chord`: exact from a point, too short from a box, too long from one inside out."""
-    centre = (place[0] + place[3]) / 2, (place[1] + place[4]) / 2, (place[2] + place[5]) / 2
-    reach = _between(centre, place[:3])
+    low, high = place
+    centre = Point((low.x + high.x) / 2, (low.y + high.y) / 2, (low.z + high.z) / 2)
+    reach = _between(centre, low)
     if reach == 0:
         return _between(centre, nearest_point(outlines, shape, centre))
     # Moving a point changes its distance to a shape by no more than the move.
     reach *= 1 + 1e-9
     if not outlines.planar:
-        depth = _between(centre, (0.0, 0.0, 0.0))
+        depth = _between(centre, Point(0.0, 0.0, 0.0))
         scale = EARTH_RADIUS / max(depth, 1.0)
-        centre = centre[0] * scale, centre[1] * scale, centre[2] * scale
+        centre = Point(centre.x * scale, centre.y * scale, centre.z * scale)
         reach += abs(EARTH_RADIUS - depth) + SAG
     from_centre = _between(centre, nearest_point(outlines, shape, centre))
-    if place[0] > place[3] or place[1] > place[4] or place[2] > place[5]:
+    if low.x > high.x or low.y > high.y or low.z > high.z:
         return from_centre + reach
     return max(from_centre - reach, 0.0)
 
@@ -80,7 +81,7 @@ def shape_chord(outlines: Outlines, shape: int, place: Bounds) -> float:
 @helper
 def nearest_point(outlines: Outlines, shape: int, point: Point) -> Point:
     """The point itself if an area holds it, else the nearest point of the outline."""
-    place = point + point
+    place = Bounds(point, point)
     if chord(place, shape_bounds(outlines, shape)) == 0 and _winding(outlines, shape, point):
         return point
     start, size, first_cell = _tree_of(outlines, shape)
@@ -113,8 +114,8 @@ def _winding(outlines: Outlines, shape: int, point: Point) -> int:
     """How often rings wind round the point, from their crossings of a ray that runs north."""
     start, size, first_cell = _tree_of(outlines, shape)
     # The ray lies in an upright plane, which has `east` as its normal.
-    east = (1.0, 0.0) if outlines.planar else (-point[1], point[0])
-    plane = _along(east, point[0], point[1])
+    east = Point(1.0, 0.0, 0.0) if outlines.planar else Point(-point.y, point.x, 0.0)
+    plane = _along(east, point.x, point.y)
     nodes = local_ints()
     nodes[0], top, winding = pack_node(height(size), 0), 1, 0
     while top:
@@ -123,15 +124,15 @@ def _winding(outlines: Outlines, shape: int, point: Point) -> int:
         for child in range(FANOUT * index, FANOUT * index + child_count(size, level, index)):
             if level > 1:
                 box = box_at(outlines.boxes, first_cell + cell_of(size, level - 1, child))
-                x_low, x_high = (box[0], box[3]) if east[0] >= 0 else (box[3], box[0])
-                y_low, y_high = (box[1], box[4]) if east[1] >= 0 else (box[4], box[1])
+                x_low, x_high = (box.low.x, box.high.x) if east.x >= 0 else (box.high.x, box.low.x)
+                y_low, y_high = (box.low.y, box.high.y) if east.y >= 0 else (box.high.y, box.low.y)
                 if _along(east, x_low, y_low) <= plane <= _along(east, x_high, y_high):
                     nodes[top] = pack_node(level - 1, child)
                     top += 1
             elif outlines.joins[start + child] == RING:
                 a = point_at(outlines.vertices, start + child)
                 b = point_at(outlines.vertices, start + child + 1)
-                side_a, side_b = _along(east, a[0], a[1]) - plane, _along(east, b[0], b[1]) - plane
+                side_a, side_b = _along(east, a.x, a.y) - plane, _along(east, b.x, b.y) - plane
                 if (side_a > 0) != (side_b > 0):
                     crossing = _part_way(a, b, side_a / (side_a - side_b))
                     if _is_north(crossing, point, outlines.planar):
@@ -142,10 +143,10 @@ def _winding(outlines: Outlines, shape: int, point: Point) -> int:
 @inline
 def _is_north(crossing: Point, point: Point, planar: bool) -> bool:
     if planar:
-        return crossing[1] > point[1]
+        return crossing.y > point.y
     # Negative on the far side of the globe. Otherwise this compares tangents of latitude.
-    outward = crossing[0] * point[0] + crossing[1] * point[1]
-    return outward > 0 and crossing[2] * (point[0] ** 2 + point[1] ** 2) > point[2] * outward
+    outward = crossing.x * point.x + crossing.y * point.y
+    return outward > 0 and crossing.z * (point.x**2 + point.y**2) > point.z * outward
 
 
 @inline
@@ -167,19 +168,19 @@ def _nearest_on_edge(outlines: Outlines, vertex: int, point: Point) -> Point:
 
 
 @inline
-def _along(direction: tuple[float, float], x: float, y: float) -> float:
-    return direction[0] * x + direction[1] * y
+def _along(direction: Point, x: float, y: float) -> float:
+    return direction.x * x + direction.y * y
 
 
 @inline
 def _part_way(a: Point, b: Point, share: float) -> Point:
-    return a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1]), a[2] + share * (b[2] - a[2])
+    return Point(a.x + share * (b.x - a.x), a.y + share * (b.y - a.y), a.z + share * (b.z - a.z))
 
 
 @inline
 def _dot(origin: Point, a: Point, b: Point) -> float:
     x, y, z = origin
-    return (a[0] - x) * (b[0] - x) + (a[1] - y) * (b[1] - y) + (a[2] - z) * (b[2] - z)
+    return (a.x - x) * (b.x - x) + (a.y - y) * (b.y - y) + (a.z - z) * (b.z - z)
 
 
 @inline

@@ -1,9 +1,10 @@
 """From a `SearchRequest` to the engine's `Query`. The engine checks what the values mean."""
 
+from dataclasses import fields
 from enum import IntEnum
-from typing import Final
+from typing import Any, Final
 
-from nearwise.v1 import data_pb2, query_pb2
+from nearwise.v1 import common_pb2, data_pb2, query_pb2
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model import limits
 from nearwise_server.model.errors import UserError
@@ -28,6 +29,7 @@ _ENUMS: dict[str, dict[int, IntEnum]] = {
     kind.__name__.lower(): {int(choice): choice for choice in kind}
     for kind in (Relevance, Match, Neighborhood, Combine, Algorithm)
 }
+_QUERY_OPTIONS = {option.name for option in fields(Query)}
 
 
 def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
@@ -37,36 +39,37 @@ def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
     # Only the fields that are set: quicker than asking for each, and defaults stay the engine's.
     for described, value in request.ListFields():
         match name := described.name:
-            case "k" | "objects" | "min_score":
-                setattr(query, name, value)
+            case "preferences":
+                continue
             case "whole_ranking" if value:
                 query.k = None
-            case "combine" | "algorithm":
-                setattr(query, name, member(_ENUMS[name], value, name))
-            case "where":
-                query.where = conditions_of(value, "where")
-            case "bbox":
-                query.bbox = Box(value.west, value.south, value.east, value.north)
             case "circle":
                 planar = snapshot.collection(request.objects, Kind.OBJECTS, "objects").planar
                 query.circle = Circle(*position_of(value, planar, "circle"), value.radius)
-            case "ids" | "attributes":
-                check_size(name, len(value.values), limits.MOST_IDS, "entries")
-                setattr(query, name, list(value.values))
+            case _ if name in _QUERY_OPTIONS:
+                setattr(query, name, _option(name, value, ""))
     return query
 
 
 def _preference(message: query_pb2.Preference, index: int) -> Preference:
-    preference = Preference("")
-    path = f"preferences[{index}]."
+    preference, path = Preference(""), f"preferences[{index}]."
     for described, value in message.ListFields():
-        name = described.name
-        if name in _ENUMS:
-            value = member(_ENUMS[name], value, path + name)
-        elif name == "where":
-            value = conditions_of(value, path + name)
-        setattr(preference, name, value)
+        setattr(preference, described.name, _option(described.name, value, path))
     return preference
+
+
+def _option(name: str, value: Any, path: str) -> object:
+    """A number, a text or a flag is taken as it is."""
+    if name in _ENUMS:
+        return member(_ENUMS[name], value, path + name)
+    if name == "where":
+        return conditions_of(value, path + name)
+    if isinstance(value, common_pb2.Box):
+        return Box(value.west, value.south, value.east, value.north)
+    if isinstance(value, common_pb2.StringList):
+        check_size(path + name, len(value.values), limits.MOST_IDS, "entries")
+        return list(value.values)
+    return value
 
 
 def axes(planar: bool) -> tuple[str, str]:

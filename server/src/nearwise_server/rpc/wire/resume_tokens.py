@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from nearwise.v1 import query_pb2
-from nearwise_server.model.errors import invalid
+from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.query import SortKey
 
 # Revision, rank, log score and distance. The id follows, and a checksum comes first.
@@ -18,6 +18,7 @@ _LEAVE_THE_RANKING_ALONE: Final = (
     "limit",
     "algorithm",
     "attributes",
+    "columns",
     "resume_token",
     "allow_newer_revision",
     "min_revision",
@@ -29,6 +30,14 @@ class Place(NamedTuple):
     revision: int
     rank: int
     key: SortKey
+
+
+def expired(revision: int, newest: int) -> UserError:
+    message = (
+        f"resume_token is for revision {revision}, which has expired; start again, or set"
+        f" allow_newer_revision to go on at revision {newest}"
+    )
+    return UserError(message, Reason.REVISION_EXPIRED, "resume_token")
 
 
 class Tokens:
@@ -45,6 +54,8 @@ class Tokens:
         ranking.CopyFrom(request)
         for field in _LEAVE_THE_RANKING_ALONE:
             ranking.ClearField(field)
+        for preference in ranking.preferences:
+            preference.label = ""
         self._seed = xxh3_64_intdigest(store_identity + ranking.SerializeToString())
 
     def write(self, revision: int, rank: int, key: SortKey) -> str:

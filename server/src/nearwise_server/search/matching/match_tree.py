@@ -7,6 +7,7 @@ scored twice, and a query that looks at one street reads only that street's post
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,28 @@ from nearwise_server.search.matching.relevance import (
     scan_bounds,
     tier_bound,
 )
-from nearwise_server.search.state import Scratch, State, Wish
+from nearwise_server.search.scratch import BLOCK_SIZE, MatchTree
+from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, SHIFT, cell_of, child_count, height
 from nearwise_server.spatial.geometry import larger
 
-# What `blocks` holds for each block. LEVEL is that of its slots; FIRST is their first posting at
-# level 0, and otherwise their first cell. A root has a block to itself, and no cell.
-PART, TIER, LEVEL, INDEX, COUNT, FIRST, PARENT = range(7)
-BLOCK_SIZE = 8
+
+class _Block(NamedTuple):
+    """What is kept about 16 sibling slots. A root has a block to itself, and no cell."""
+
+    part: int
+    tier: int
+    # The level of the slots in their word's tree, and the first one's index on that level.
+    level: int
+    start: int
+    size: int
+    # Their first posting at level 0, and otherwise their first cell.
+    first: int
+    parent: int
+
+
+# The same fields, as `about` takes them.
+PART, TIER, LEVEL, START, SIZE, FIRST, PARENT = range(len(_Block._fields))
 # A slot's link is the block of its children, or one of these.
 CLOSED, EXPANDED = -1, -2
 NO_PARENT = -1
@@ -38,55 +53,57 @@ LOG_ZERO = -1e300
 
 
 @inline
-def about(scratch: Scratch, slot: int, field: int) -> int:
-    return as_int(scratch.blocks[BLOCK_SIZE * (slot >> SHIFT) + field])
+def about(tree: MatchTree, slot: int, field: int) -> int:
+    return as_int(tree.blocks[BLOCK_SIZE * (slot >> SHIFT) + field])
 
 
 @inline
-def feature_of(scratch: Scratch, wish: Wish, slot: int) -> tuple[PairedPart, int]:
-    paired = wish.pairing.parts[about(scratch, slot, PART)]
-    posting = about(scratch, slot, FIRST) + (slot & (FANOUT - 1))
+def feature_of(tree: MatchTree, wish: Wish, slot: int) -> tuple[PairedPart, int]:
+    paired = wish.pairing.parts[about(tree, slot, PART)]
+    posting = about(tree, slot, FIRST) + (slot & (FANOUT - 1))
     return paired, as_int(paired.part.index.postings.features[posting])
 
 
 @inline
 def count_expansion(state: State, wish: Wish, slot: int) -> None:
-    if state.scratch.links[slot] != EXPANDED and not wish.is_rule:
-        state.scratch.links[slot] = EXPANDED
+    if state.scratch.tree.links[slot] != EXPANDED and not wish.is_rule:
+        state.scratch.tree.links[slot] = EXPANDED
         state.features_expanded += 1
 
 
 @helper
 def plant_roots(state: State, wish: Wish) -> None:
     """Give each tier of each paired a slot. The caller has made room."""
-    wish.first_root = FANOUT * state.block_count
+    wish.first_root, wish.root_count, wish.hint = FANOUT * state.scratch.tree.block_count, 0, -1
     state.known_matches += 0 if wish.is_rule else wish.commonest
     for which in range(wish.pairing.part_count):
         paired = wish.pairing.parts[which]
         for tier in range(tier_count(wish)):
             if word_of(wish, paired, tier) >= 0:
                 level = height(_word_size(wish, paired, tier))
-                slot = _new_block(state, (which, tier, level, 0, 1, 0, NO_PARENT))
+                slot = _new_block(
+                    state.scratch.tree, _Block(which, tier, level, 0, 1, 0, NO_PARENT)
+                )
                 bound = tier_bound(wish, paired, tier, WEIGHT_STEPS, WEIGHT_STEPS)
-                state.scratch.ceilings[slot] = _log(bound)
+                state.scratch.tree.ceilings[slot] = log_of(bound)
                 wish.root_count += 1
 
 
 @spliced
 def children_of(state: State, wish: Wish, slot: int) -> int:
     """The first slot of a node's children, or -1 after setting `state.stalled`."""
-    link = state.scratch.links[slot]
+    link = state.scratch.tree.links[slot]
     return FANOUT * as_int(link) if link != CLOSED else _open(state, wish, slot)
 
 
 @helper
 def _open(state: State, wish: Wish, slot: int) -> int:
-    scratch = state.scratch
-    if state.block_count == scratch.block_capacity or state.work > 2 * state.work_limit:
+    tree = state.scratch.tree
+    if tree.block_count == tree.capacity or state.work > 2 * state.work_limit:
         state.stalled = True
         return -1
-    which, tier = about(scratch, slot, PART), about(scratch, slot, TIER)
-    level, node = about(scratch, slot, LEVEL), about(scratch, slot, INDEX) + (slot & (FANOUT - 1))
+    which, tier = about(tree, slot, PART), about(tree, slot, TIER)
+    level, node = about(tree, slot, LEVEL), about(tree, slot, START) + (slot & (FANOUT - 1))
     paired = wish.pairing.parts[which]
     index, forest, word = (
         paired.part.index,
@@ -117,41 +134,40 @@ def _open(state: State, wish: Wish, slot: int) -> int:
                 thetas[lane] = tier_bound(wish, paired, tier, as_int(weight), as_int(peak))
         state.work += 4 * count
 
-    children = _new_block(state, (which, tier, level - 1, FANOUT * node, count, first, slot))
-    scratch.links[slot] = children >> SHIFT
+    children = _new_block(tree, _Block(which, tier, level - 1, FANOUT * node, count, first, slot))
+    tree.links[slot] = children >> SHIFT
     theta, ceiling = NO_MATCH, -np.inf
     for lane in range(count):
         if thetas[lane] != theta:
             theta = thetas[lane]
-            ceiling = min(_log(theta), scratch.ceilings[slot]) if level > 1 else _log(theta)
-        scratch.ceilings[children + lane], scratch.relevances[children + lane] = ceiling, theta
-    _lower_ancestors(scratch, children)
+            ceiling = min(log_of(theta), tree.ceilings[slot]) if level > 1 else log_of(theta)
+        tree.ceilings[children + lane], tree.relevances[children + lane] = ceiling, theta
+    _lower_ancestors(tree, children)
     return children
 
 
 @inline
-def _lower_ancestors(scratch: Scratch, first: int) -> None:
-    while about(scratch, first, PARENT) != NO_PARENT:
+def _lower_ancestors(tree: MatchTree, first: int) -> None:
+    while about(tree, first, PARENT) != NO_PARENT:
         highest = -np.inf
-        for slot in range(first, first + about(scratch, first, COUNT)):
-            highest = larger(highest, scratch.ceilings[slot])
-        parent = about(scratch, first, PARENT)
-        if scratch.ceilings[parent] == highest:
+        for slot in range(first, first + about(tree, first, SIZE)):
+            highest = larger(highest, tree.ceilings[slot])
+        parent = about(tree, first, PARENT)
+        if tree.ceilings[parent] == highest:
             return
-        scratch.ceilings[parent] = highest
+        tree.ceilings[parent] = highest
         first = parent & -FANOUT
 
 
 @inline
-def _new_block(state: State, facts: tuple[int, int, int, int, int, int, int]) -> int:
-    scratch, block = state.scratch, state.block_count
-    state.block_count += 1
-    at, blocks = BLOCK_SIZE * block, scratch.blocks
-    blocks[at + PART], blocks[at + TIER], blocks[at + LEVEL], blocks[at + INDEX] = facts[:4]
-    blocks[at + COUNT], blocks[at + FIRST], blocks[at + PARENT] = facts[4:]
-    for slot in range(FANOUT * block, FANOUT * (block + 1)):
-        scratch.links[slot] = CLOSED
-    return FANOUT * block
+def _new_block(tree: MatchTree, block: _Block) -> int:
+    first_slot, at = FANOUT * tree.block_count, BLOCK_SIZE * tree.block_count
+    tree.block_count += 1
+    for field in range(len(block)):
+        tree.blocks[at + field] = block[field]
+    for slot in range(first_slot, first_slot + FANOUT):
+        tree.links[slot] = CLOSED
+    return first_slot
 
 
 @inline
@@ -161,7 +177,7 @@ def _word_size(wish: Wish, paired: PairedPart, tier: int) -> int:
 
 
 @inline
-def _log(theta: float) -> float:
+def log_of(theta: float) -> float:
     if theta > 0:
         return math.log2(theta)
     return LOG_ZERO if theta == 0 else -np.inf

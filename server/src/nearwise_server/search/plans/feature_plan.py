@@ -15,10 +15,10 @@ from nearwise_server.kernel.structs import local_floats
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import (
     CLOSED,
-    COUNT,
     FIRST,
     LEVEL,
     PART,
+    SIZE,
     about,
     children_of,
     count_expansion,
@@ -28,7 +28,7 @@ from nearwise_server.search.plans.object_plan import survives
 from nearwise_server.search.plans.probe import has_smaller_id, shares_id
 from nearwise_server.search.plans.scoring import combined, contribution, needed, wish_log_s
 from nearwise_server.search.plans.threshold import count_leader, is_unsent, is_viable, send
-from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, pop, push
+from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, first_entry, pop, push
 from nearwise_server.search.selection import is_selected
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT
@@ -40,44 +40,46 @@ def start_features(state: State) -> None:
     wish = state.wishes[0]
     for root in range(wish.root_count):
         slot = wish.first_root + FANOUT * root
-        _queue(state, (_score(state, wish, slot, 0.0), 0.0, NO_OBJECT, slot))
+        _queue(state, Entry(_score(state, wish, slot, 0.0), 0.0, NO_OBJECT, slot))
 
 
 @spliced
 def step_features(state: State) -> None:
     queue, wish = state.scratch.queue, state.wishes[0]
-    if not queue.size or not is_viable(state, queue.entries[0]):
+    if not queue.size or not is_viable(state, first_entry(queue).log_score):
         state.done = True
         return
-    entry = entry_at(queue.entries, 0)
+    entry = first_entry(queue)
     state.work += 20
-    if entry[2] != NO_OBJECT:
+    if entry.object != NO_OBJECT:
         _settle(state, wish, entry)
-    elif about(state.scratch, entry[3], LEVEL):
+    elif about(state.scratch.tree, entry.item, LEVEL):
         _split(state, wish, entry)
     else:
         pop(queue, state.objects)
-        count_expansion(state, wish, entry[3])
-        _walk(state, wish, entry[3], FIRST_NEIGHBOR)
+        count_expansion(state, wish, entry.item)
+        _walk(state, wish, entry.item, FIRST_NEIGHBOR)
 
 
 @spliced
 def _split(state: State, wish: Wish, entry: Entry) -> None:
-    scratch, slot = state.scratch, entry[3]
-    was_closed = scratch.links[slot] == CLOSED
+    scratch, tree, slot = state.scratch, state.scratch.tree, entry.item
+    was_closed = tree.links[slot] == CLOSED
     children = children_of(state, wish, slot)
     if children < 0:
         return
     pop(scratch.queue, state.objects)
-    if was_closed and _score(state, wish, slot, entry[1]) < entry[0]:
+    if was_closed and _score(state, wish, slot, entry.distance) < entry.log_score:
         # Opening lowered the ceiling. Most such nodes never come up again.
-        _queue(state, (_score(state, wish, slot, entry[1]), entry[1], NO_OBJECT, slot))
+        _queue(
+            state, Entry(_score(state, wish, slot, entry.distance), entry.distance, NO_OBJECT, slot)
+        )
         return
     paired, first = (
-        wish.pairing.parts[about(scratch, slot, PART)],
-        about(scratch, children, FIRST),
+        wish.pairing.parts[about(tree, slot, PART)],
+        about(tree, children, FIRST),
     )
-    count, is_leaf = about(scratch, children, COUNT), about(scratch, children, LEVEL) == 0
+    count, is_leaf = about(tree, children, SIZE), about(tree, children, LEVEL) == 0
     gaps = local_floats()
     for lane in range(count):
         if not state.uses_gaps:
@@ -88,14 +90,14 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
             gaps[lane] = paired.gaps.least[first + lane]
     for lane in range(count):
         child = children + lane
-        _queue(state, (_score(state, wish, child, gaps[lane]), gaps[lane], NO_OBJECT, child))
+        _queue(state, Entry(_score(state, wish, child, gaps[lane]), gaps[lane], NO_OBJECT, child))
     state.work += 8 * count
 
 
 @spliced
 def _settle(state: State, wish: Wish, entry: Entry) -> None:
     """Send the top walk's object if this is its best walk, and take the walk a step on."""
-    scratch, number, slot = state.scratch, entry[2], entry[3]
+    scratch, number, slot = state.scratch, entry.object, entry.item
     if wish.exclude_same_id and shares_id(state, wish, slot, number):
         pass
     elif not has_bit(scratch.settled, number):
@@ -105,27 +107,29 @@ def _settle(state: State, wish: Wish, entry: Entry) -> None:
             if state.stalled:
                 return
         if is_hit:
-            scratch.explanations[send(state, entry)] = _first_of_tied(state, wish, entry)
+            scratch.tally.slots[0] = _first_of_tied(state, wish, entry)
+            send(state, entry)
             state.objects_scored += 1
         set_bit(scratch.settled, number)
     # Moving on after the last hit would be wasted work.
     if state.remaining:
         pop(scratch.queue, state.objects)
-        _walk(state, wish, slot, (entry[1], number))
+        _walk(state, wish, slot, Neighbor(entry.distance, number, 0))
 
 
 @helper
 def _first_of_tied(state: State, wish: Wish, top: Entry) -> int:
     """Of the walks that tie with the top one, the slot whose feature has the smallest id."""
-    queue, best = state.scratch.queue, top[3]
+    queue, best = state.scratch.queue, top.item
     # Equal entries hang together under the top of a heap, so they can be walked in place.
     at = 0
     while True:
-        entry = entry_at(queue.entries, at) if at < queue.size else (0.0, 0.0, NO_OBJECT, 0)
-        if entry[:3] == top[:3]:
-            excluded = wish.exclude_same_id and shares_id(state, wish, entry[3], top[2])
-            if not excluded and has_smaller_id(state, wish, entry[3], best):
-                best = entry[3]
+        entry = entry_at(queue.entries, at) if at < queue.size else Entry(0.0, 0.0, NO_OBJECT, 0)
+        is_tied = entry.log_score == top.log_score and entry.distance == top.distance
+        if is_tied and entry.object == top.object:
+            excluded = wish.exclude_same_id and shares_id(state, wish, entry.item, top.object)
+            if not excluded and has_smaller_id(state, wish, entry.item, best):
+                best = entry.item
             at = ARITY * at + 1
             continue
         while at and at % ARITY == 0:
@@ -138,7 +142,7 @@ def _first_of_tied(state: State, wish: Wish, top: Entry) -> int:
 @helper
 def _walk(state: State, wish: Wish, slot: int, after: Neighbor) -> None:
     scratch, objects = state.scratch, state.objects
-    paired, feature = feature_of(scratch, wish, slot)
+    paired, feature = feature_of(scratch.tree, wish, slot)
     outlines = paired.part.index.outlines
     shape, place = shape_of(outlines, feature), feature_bounds(paired.part.index, feature)
     limit = _reach(state, wish, slot)
@@ -146,13 +150,13 @@ def _walk(state: State, wish: Wish, slot: int, after: Neighbor) -> None:
     work = 60 + visits * (32 if shape < 0 else 1000)
     state.work += work
     # The published algorithm expands features by the thousand, and that is not held against it.
-    if state.uses_gaps or after[1] != NO_OBJECT:
-        state.patience -= work
+    if state.uses_gaps or after.object != NO_OBJECT:
+        state.feature_work_left -= work
     if number < 0:
         return
     state.nn_expansions += 1
     log_score = _score(state, wish, slot, distance)
-    _queue(state, (log_score, distance, number, slot))
+    _queue(state, Entry(log_score, distance, number, slot))
     # An object scores at least this, but rules, a resume key or its id may yet turn it away.
     certain = state.wish_count == 1 and not (state.resumes or wish.exclude_same_id)
     is_new = state.leader_target > 0 and not has_bit(scratch.counted, number)
@@ -166,18 +170,21 @@ def _reach(state: State, wish: Wish, slot: int) -> float:
     """How far a feature can lift an object to the threshold."""
     if wish.neighborhood == Neighborhood.RANGE:
         return wish.radius
-    ceiling, floor = float(state.scratch.ceilings[slot]), needed(state, state.scratch.logs, 0)
+    ceiling, floor = (
+        float(state.scratch.tree.ceilings[slot]),
+        needed(state, state.scratch.tally.logs, 0),
+    )
     return (wish.offset + wish.radius * (ceiling - floor + 1e-12 * abs(ceiling))) * (1 + 1e-9)
 
 
 @inline
 def _score(state: State, wish: Wish, slot: int, distance: float) -> float:
-    logs = state.scratch.logs
-    logs[0] = contribution(wish, wish_log_s(wish, state.scratch.ceilings[slot], distance))
+    logs = state.scratch.tally.logs
+    logs[0] = contribution(wish, wish_log_s(wish, state.scratch.tree.ceilings[slot], distance))
     return combined(state, logs)
 
 
 @inline
 def _queue(state: State, entry: Entry) -> None:
-    if is_viable(state, entry[0]):
+    if is_viable(state, entry.log_score):
         push(state.scratch.queue, state.objects, entry)

@@ -1,4 +1,4 @@
-"""What both plans do with a scored object: raise the threshold, and send it."""
+"""What the plans do with a scored object: raise the threshold, and record it as a hit."""
 
 import numpy as np
 
@@ -6,7 +6,8 @@ from nearwise_server.index.object_tree import part_of
 from nearwise_server.kernel.bits import set_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.strings import compare_strings
-from nearwise_server.search.queue import NO_OBJECT, Entry, entry_at, pop, push, put_entry
+from nearwise_server.search.matching.match_tree import feature_of
+from nearwise_server.search.queue import NO_OBJECT, Entry, first_entry, pop, push
 from nearwise_server.search.state import State
 
 
@@ -16,17 +17,17 @@ def is_viable(state: State, log_score: float) -> bool:
     return log_score >= state.threshold and log_score > -np.inf
 
 
-@helper
+@inline
 def is_unsent(state: State, entry: Entry) -> bool:
     """Whether an object comes after the key from which the search resumes."""
     if not state.resumes:
         return True
-    if entry[0] != state.after_score:
-        return entry[0] < state.after_score
-    if entry[1] != state.after_distance:
-        return entry[1] > state.after_distance
-    part = part_of(state.objects, entry[2])
-    return compare_strings(part.ids, entry[2] - part.first, state.after_id, 0) > 0
+    if entry.log_score != state.after_score:
+        return entry.log_score < state.after_score
+    if entry.distance != state.after_distance:
+        return entry.distance > state.after_distance
+    part = part_of(state.objects, entry.object)
+    return compare_strings(part.ids, entry.object - part.first, state.after_id, 0) > 0
 
 
 @helper
@@ -35,18 +36,34 @@ def count_leader(state: State, log_score: float) -> None:
     leaders = state.scratch.leaders
     if not state.leader_target:
         return
-    push(leaders, state.objects, (-log_score, 0.0, NO_OBJECT, 0))
+    push(leaders, state.objects, Entry(-log_score, 0.0, NO_OBJECT, 0))
     if leaders.size > state.leader_target:
         pop(leaders, state.objects)
     if leaders.size == state.leader_target:
-        state.threshold = max(state.threshold, -entry_at(leaders.entries, 0)[0])
+        state.threshold = max(state.threshold, -first_entry(leaders).log_score)
 
 
 @inline
-def send(state: State, entry: Entry) -> int:
-    """Add a hit to this slice's. Returns where its explanations go."""
-    put_entry(state.scratch.hits, state.hit_count, entry)
-    set_bit(state.scratch.settled, entry[2])
-    state.hit_count += 1
+def send(state: State, entry: Entry) -> None:
+    """Record the next hit of the ranking."""
+    record(state, entry)
+    set_bit(state.scratch.settled, entry.object)
     state.remaining -= 1
-    return (state.hit_count - 1) * state.preference_count
+
+
+@helper
+def record(state: State, entry: Entry) -> None:
+    """Add an object to those found, explained by the slots in the tally."""
+    found, tree, hit = state.found, state.scratch.tree, state.found.count
+    found.count += 1
+    found.objects[hit] = entry.object
+    found.log_scores[hit], found.total_distances[hit] = entry.log_score, entry.distance
+    for which in range(state.preference_count):
+        wish, slot = state.wishes[which], state.scratch.tally.slots[which]
+        at, feature = hit * state.preference_count + which, -1
+        if slot >= 0:
+            paired, feature = feature_of(tree, wish, slot)
+            for earlier in range(paired.number):
+                feature += wish.pairing.parts[earlier].part.index.size
+            found.relevances[at] = tree.relevances[slot]
+        found.features[at] = feature

@@ -1,0 +1,162 @@
+"""A run of hits, read where it lies. `HitColumns` in ranking.proto gives the layout."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, Self
+
+from nearwise.v1 import data_pb2, ranking_pb2
+
+Value = float | str | bool
+
+# The columns of numbers: the hit's own, then those of each match, which start alike.
+SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
+DISTANCE, RELEVANCE, MATCH_NUMBERS = range(3, 6)
+# The columns of text, for the hit and for each match.
+ID, NAME, OWN_TEXTS = range(3)
+_ABSENT = 128
+_Kind = Literal["rank", "wish", "number", "text", "boolean"]
+_KINDS: dict[int, _Kind] = {
+    data_pb2.ATTRIBUTE_TYPE_NUMBER: "number",
+    data_pb2.ATTRIBUTE_TYPE_TEXT: "text",
+    data_pb2.ATTRIBUTE_TYPE_BOOLEAN: "boolean",
+}
+
+
+class Field(NamedTuple):
+    """A column of a table of hits."""
+
+    name: str
+    kind: _Kind
+    # Its column of numbers or of text, or its preference. None where no hit of the run has it.
+    column: int | None
+    # The column of bits that says which hits have it. None where all do.
+    bits: int | None = None
+
+
+@dataclass(eq=False)
+class Columns:
+    """Any number of hits, with no Python object for each."""
+
+    first_rank: int
+    size: int
+    wishes: Sequence[str]
+    labels: Sequence[str]
+    planar: bool
+    attribute_names: Sequence[str]
+    attribute_types: bytes
+    data: bytes | memoryview
+
+    def __post_init__(self) -> None:
+        size, count, types = self.size, len(self.wishes), self.attribute_types
+        texts = types.count(data_pb2.ATTRIBUTE_TYPE_TEXT)
+        others = types.count(data_pb2.ATTRIBUTE_TYPE_NUMBER)
+        others += types.count(data_pb2.ATTRIBUTE_TYPE_BOOLEAN)
+        offsets = 8 * size * (OWN_NUMBERS + MATCH_NUMBERS * count + others)
+        bits = offsets + 4 * size * (OWN_TEXTS * (1 + count) + texts) + 4
+        self.bit_bytes = (size + 7) >> 3
+        text = bits + self.bit_bytes * (count + texts + others)
+        data = memoryview(self.data)
+        self.numbers, self.offsets = data[:offsets].cast("d"), data[offsets:bits].cast("i")
+        self.bits, self.texts = data[bits:text], data[text:]
+
+    @classmethod
+    def read(cls, message: ranking_pb2.HitColumns) -> Self:
+        """Copies what it needs, so that the message can go."""
+        return cls(
+            message.first_rank,
+            message.size,
+            message.wishes[:],
+            message.labels[:],
+            message.planar,
+            message.attribute_names[:],
+            message.attribute_types,
+            message.data,
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        *heading, data = (getattr(self, name) for name in self.__dataclass_fields__)
+        return type(self), (*heading, bytes(data))
+
+    @property
+    def titles(self) -> list[str]:
+        """What to call each preference in front of people."""
+        return [label or wish for label, wish in zip(self.labels, self.wishes, strict=True)]
+
+    def text(self, column: int, row: int) -> str:
+        cell = column * self.size + row
+        return str(self.texts[self.offsets[cell] : self.offsets[cell + 1]], "utf-8")
+
+    def has(self, bits: int, row: int) -> bool:
+        return bool(self.bits[bits * self.bit_bytes + (row >> 3)] >> (row & 7) & 1)
+
+    def value(self, field: Field, row: int) -> Value | None:
+        """An attribute of one hit."""
+        if field.column is None or field.bits is None or not self.has(field.bits, row):
+            return None
+        if field.kind == "text":
+            return self.text(field.column, row)
+        number = self.numbers[field.column * self.size + row]
+        return bool(number) if field.kind == "boolean" else number
+
+    def values(self, field: Field) -> Sequence[Value | None]:
+        """A whole column, with None where it is missing."""
+        if field.column is None:
+            return [None] * self.size
+        if field.kind == "rank":
+            return range(self.first_rank, self.first_rank + self.size)
+        if field.kind == "wish":
+            return [self.wishes[field.column]] * self.size
+        first = field.column * self.size
+        cells: list[Any]
+        if field.kind == "text":
+            spans = pairwise(self.offsets[first : first + self.size + 1])
+            cells = [str(self.texts[start:end], "utf-8") for start, end in spans]
+        else:
+            numbers = self.numbers[first : first + self.size]
+            cells = list(map(bool, numbers) if field.kind == "boolean" else numbers)
+        if (bits := field.bits) is None:
+            return cells
+        return [cell if self.has(bits, row) else None for row, cell in enumerate(cells)]
+
+    @cached_property
+    def attributes(self) -> list[Field]:
+        fields, bits = [], len(self.wishes)
+        numbers, texts = OWN_NUMBERS + MATCH_NUMBERS * bits, OWN_TEXTS * (1 + bits)
+        for name, code in zip(self.attribute_names, self.attribute_types, strict=True):
+            kind = _KINDS[code & ~_ABSENT]
+            if code & _ABSENT:
+                fields.append(Field(name, kind, None))
+                continue
+            is_text = kind == "text"
+            fields.append(Field(name, kind, texts if is_text else numbers, bits))
+            numbers, texts, bits = numbers + (not is_text), texts + is_text, bits + 1
+        return fields
+
+    def fields(self, sort_keys: bool = False) -> list[Field]:
+        """The columns of every table of hits, be it Arrow, pandas, CSV, Parquet or GeoJSON."""
+        fields = list(self._own_fields(sort_keys))
+        own = {field.name for field in fields}
+        for field in self.attributes:
+            name = field.name
+            while name in own or (name != field.name and name in self.attribute_names):
+                name = f"attributes.{name}"
+            fields.append(field._replace(name=name))
+        return fields
+
+    def _own_fields(self, sort_keys: bool) -> Iterator[Field]:
+        axes = (("x", X), ("y", Y)) if self.planar else (("lat", Y), ("lon", X))
+        yield from (Field("rank", "rank", 0), Field("id", "text", ID), Field("name", "text", NAME))
+        yield from (Field(name, "number", column) for name, column in (("score", SCORE), *axes))
+        if sort_keys:
+            yield Field("log_score", "number", LOG_SCORE)
+            yield Field("total_distance", "number", TOTAL_DISTANCE)
+        numbers = (("distance", DISTANCE), ("relevance", RELEVANCE), ("score", SCORE), *axes)
+        for at, label in enumerate(self.labels):
+            prefix, first = label or f"match{at + 1}", OWN_NUMBERS + MATCH_NUMBERS * at
+            yield Field(f"{prefix}_preference", "wish", at)
+            for name, column in ("feature_id", ID), ("name", NAME):
+                yield Field(f"{prefix}_{name}", "text", OWN_TEXTS * (1 + at) + column, at)
+            for name, column in numbers:
+                yield Field(f"{prefix}_{name}", "number", first + column, at)

@@ -1,0 +1,58 @@
+"""Hits as an Arrow table or a pandas frame. Neither library is needed until then."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nearwise.columns import Columns, Field
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
+
+
+def library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"tables need {name}: pip install {name}", name=name) from error
+
+
+def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> "pyarrow.Table":
+    """From at least one run, each with the first row to take. It shares their memory."""
+    pa, batches = library("pyarrow"), []
+    constants: dict[object, Any] = {}
+    for run, first_row in runs:
+        fields = run.fields(sort_keys)
+        arrays = [_array(pa, run, field, constants) for field in fields]
+        batches.append(pa.record_batch(arrays, [field.name for field in fields]).slice(first_row))
+    return pa.Table.from_batches(batches)
+
+
+def to_pandas(table: "pyarrow.Table") -> "pandas.DataFrame":
+    """By default pandas would make an object of each boolean and, before version 3, each text."""
+    pa, pd = library("pyarrow"), library("pandas")
+    types = {pa.bool_(): pd.BooleanDtype()}
+    if int(pd.__version__.partition(".")[0]) < 3:
+        types[pa.string()] = pd.StringDtype("pyarrow")
+    return table.to_pandas(types_mapper=types.get)
+
+
+def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) -> Any:
+    """Columns that hold one value throughout are made once, and kept in `constants`."""
+    size, column = run.size, field.column
+    kind = {"number": pa.float64(), "boolean": pa.bool_()}.get(field.kind, pa.string())
+    if field.kind == "rank":
+        return pa.arange(run.first_rank, run.first_rank + size)
+    if column is None or field.kind == "wish":
+        value = None if column is None else run.wishes[column]
+        if (kind, value) not in constants or len(constants[kind, value]) < size:
+            constants[kind, value] = pa.repeat(pa.scalar(value, kind), size)
+        return constants[kind, value].slice(0, size)
+    bits = None if field.bits is None else pa.py_buffer(run.bits[field.bits * run.bit_bytes :])
+    if field.kind == "text":
+        offsets, texts = pa.py_buffer(run.offsets[column * size :]), pa.py_buffer(run.texts)
+        return pa.Array.from_buffers(kind, size, [bits, offsets, texts])
+    numbers = pa.py_buffer(run.numbers[column * size :])
+    array = pa.Array.from_buffers(pa.float64(), size, [bits, numbers])
+    return array.cast(kind) if field.kind == "boolean" else array

@@ -1,0 +1,107 @@
+"""A run of hits in columns: the one form in which a search returns them.
+
+All columns lie in one block of memory, which refers to nothing else. It is sent as it is, and
+Arrow reads it in place. `HitColumns` in ranking.proto gives the layout.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nearwise_server.kernel.bits import has_bit
+from nearwise_server.kernel.compiler import inline
+from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct
+from nearwise_server.model.query import Preference, SortKey
+from nearwise_server.search.results.returned import Returned
+
+# The columns of numbers: the hit's own, then those of each match, then attributes.
+SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
+MATCH_SCORE, MATCH_X, MATCH_Y, DISTANCE, RELEVANCE, MATCH_NUMBERS = range(6)
+# The columns of text, likewise. A match has the same two as a hit.
+ID, NAME, OWN_TEXTS = range(3)
+# Added to the type of an attribute that none of the hits has, and that so has no column.
+ABSENT = 128
+
+
+class Block(Struct):
+    size: int
+    preference_count: int
+    planar: bool
+    # The same memory, seen three ways. The numbers come first.
+    capacity: int
+    data: Bytes
+    numbers: Floats
+    offsets: Ints32
+    # Where the other sections start: in `offsets`, and in `data`.
+    first_offset: int = 0
+    first_bit_byte: int = 0
+    first_text_byte: int = 0
+    end: int = 0
+    # By attribute: its type, its column of numbers or of text, and its column of bits.
+    types: Bytes
+    columns: Ints32
+    bit_columns: Ints32
+
+
+@dataclass(slots=True)
+class Hits:
+    first_rank: int
+    block: Block
+    returned: Returned
+    preferences: Sequence[Preference]
+
+    def __len__(self) -> int:
+        return self.block.size
+
+    @property
+    def data(self) -> memoryview:
+        return self.block.data.data[: self.block.end]
+
+    def heading(self) -> dict[str, Any]:
+        """All that a reader needs beside `data`, under the names that `HitColumns` gives it."""
+        return {
+            "first_rank": self.first_rank,
+            "size": self.block.size,
+            "wishes": [f"away: {p.keywords}" if p.away else p.keywords for p in self.preferences],
+            "labels": [preference.label for preference in self.preferences],
+            "planar": self.block.planar,
+            "attribute_names": self.returned.names,
+            "attribute_types": self.block.types.tobytes(),
+        }
+
+    def sort_key(self, hit: int) -> SortKey:
+        block, size = self.block, self.block.size
+        cell, text = block.first_offset + ID * size + hit, block.first_text_byte
+        start, end = block.offsets[cell : cell + 2].tolist()
+        return SortKey(
+            block.numbers.item(LOG_SCORE * size + hit),
+            block.numbers.item(TOTAL_DISTANCE * size + hit),
+            block.data[text + start : text + end].tobytes().decode(),
+        )
+
+
+@inline
+def match_numbers(preference: int) -> int:
+    """The first of a preference's columns of numbers."""
+    return OWN_NUMBERS + MATCH_NUMBERS * preference
+
+
+@inline
+def match_texts(preference: int) -> int:
+    return OWN_TEXTS * (1 + preference)
+
+
+@inline
+def offset_of(block: Block, column: int, hit: int) -> int:
+    """Where in `offsets` a text's start is. Its end follows."""
+    return block.first_offset + column * block.size + hit
+
+
+@inline
+def bit_of(block: Block, column: int, hit: int) -> int:
+    return 8 * (block.first_bit_byte + column * ((block.size + 7) >> 3)) + hit
+
+
+@inline
+def is_present(block: Block, column: int, hit: int) -> bool:
+    return has_bit(block.data, bit_of(block, column, hit))

@@ -1,0 +1,74 @@
+"""The attributes that a search returns with its hits, and where each segment keeps them."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from nearwise_server.index.attributes import DenseColumn, RareValues
+from nearwise_server.index.collection import Collection
+from nearwise_server.index.segment import Segment
+from nearwise_server.kernel.strings import Strings, to_strings
+from nearwise_server.kernel.structs import Bytes, Ints32, Struct
+from nearwise_server.model.rows import AttributeType
+from nearwise_server.search.conditions import attribute_type
+
+# As in the API's `AttributeType`, and the fields of its `Value`.
+NUMBER, TEXT, BOOLEAN = 1, 2, 3
+_TYPES = {AttributeType.NUMBER: NUMBER, AttributeType.TEXT: TEXT, AttributeType.BOOLEAN: BOOLEAN}
+_MOST_CHOICES_KEPT = 16
+
+
+class PartAttributes(Struct):
+    """An attribute is known by its place among those returned. -1 is one that is not."""
+
+    dense_count: int
+    dense: list[DenseColumn]
+    dense_attributes: Ints32
+    rare: RareValues
+    rare_attributes: Ints32
+
+
+class Attributes(Struct):
+    count: int
+    names: Strings
+    types: Bytes
+    parts: list[PartAttributes]
+
+
+class Returned:
+    def __init__(self, objects: Collection, names: Sequence[str]):
+        self.names = sorted(set(names))
+        types = [_TYPES[attribute_type(objects, name, "attributes")] for name in self.names]
+        places = {name: place for place, name in enumerate(self.names)}
+        self.attributes = Attributes(
+            count=len(types),
+            names=to_strings(self.names),
+            types=np.array(types, np.uint8),
+            parts=[_find(part.segment, places) for part in objects.parts],
+        )
+
+
+_kept: WeakKeyDictionary[Collection, dict[tuple[str, ...] | None, Returned]] = WeakKeyDictionary()
+
+
+def returned_of(objects: Collection, names: Sequence[str] | None) -> Returned:
+    """None is all of them."""
+    choices, choice = _kept.setdefault(objects, {}), None if names is None else tuple(set(names))
+    returned = choices.get(choice)
+    if returned is None:
+        returned = Returned(objects, list(objects.attribute_types) if names is None else names)
+        if len(choices) < _MOST_CHOICES_KEPT:
+            choices[choice] = returned
+    return returned
+
+
+def _find(segment: Segment, places: dict[str, int]) -> PartAttributes:
+    dense = [name for name in places if name in segment.dense_columns]
+    return PartAttributes(
+        dense_count=len(dense),
+        dense=[segment.dense_columns[name] for name in dense],
+        dense_attributes=np.array([places[name] for name in dense], np.int32),
+        rare=segment.rare_values,
+        rare_attributes=np.array([places.get(n, -1) for n in segment.rare_attributes], np.int32),
+    )

@@ -1,0 +1,180 @@
+"""A search's working memory. It grows as needed, and the next search takes it over."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearwise_server.kernel.bits import no_bits
+from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
+from nearwise_server.model.limits import MOST_PREFERENCES
+from nearwise_server.search.queue import ENTRY_SIZE, Queue
+from nearwise_server.spatial.forest import FANOUT
+
+# The numbers that the match tree keeps about each block.
+BLOCK_SIZE = 8
+_MOST_HITS_OF_A_SLICE = 1000
+_MOST_WISHES = 2 * MOST_PREFERENCES
+_FIRST_CAPACITY = 2048
+# Scratch is recycled up to this size, since fresh pages cost more than a quick search.
+_MOST_IDLE_BYTES = 32 << 20
+_MOST_IDLE = 4
+
+
+class MatchTree(Struct):
+    """See matching/match_tree.py."""
+
+    block_count: int = 0
+    capacity: int = 0
+    blocks: Ints32 = np.empty(0, np.int32)
+    # By slot.
+    ceilings: Floats = np.empty(0)
+    relevances: Floats = np.empty(0)
+    links: Ints32 = np.empty(0, np.int32)
+
+
+class Notes(Struct):
+    """What the object-driven plan knows of each queue entry. One takes a place a preference."""
+
+    size: int = 0
+    capacity: int = 0
+    # At a note's first place: its packed node.
+    nodes: Ints = np.empty(0, np.int64)
+    # For a node, each preference's bound. For an object, the slot that explains each.
+    logs: Floats = np.empty(0)
+    slots: Ints32 = np.empty(0, np.int32)
+
+
+class Tally(Struct):
+    """By preference, for the node or object being scored."""
+
+    # log2 of its contribution, and of its parent's bound.
+    logs: Floats
+    parent_logs: Floats
+    # The feature that explains it, or -1, and what that adds to the total distance.
+    slots: Ints
+    distances: Floats
+
+
+class LeafBests(Struct):
+    """By wish and then by object of one leaf: the fields of its `Best`."""
+
+    values: Floats
+    ties: Floats
+    slots: Ints
+    distances: Floats
+
+
+class Found(Struct):
+    """Scored objects, as references into the index. hits.py turns them into columns."""
+
+    count: int = 0
+    capacity: int
+    objects: Ints32
+    log_scores: Floats
+    total_distances: Floats
+    # By object and then by preference. Features are numbered on from one part to the next, and
+    # -1 is none.
+    features: Ints32
+    relevances: Floats
+
+
+class Scratch(Struct):
+    bytes: int = 0
+    queue: Queue
+    # The best k scores so far, negated so that the worst is on top.
+    leaders: Queue
+    tree: MatchTree
+    notes: Notes
+    tally: Tally
+    leaf: LeafBests
+    found: Found
+    # The wishes, in the order in which to probe them.
+    order: Ints
+    # Bits by object: sent or ruled out, and counted among the leaders.
+    object_capacity: int = -1
+    settled: Bytes = no_bits(0)
+    counted: Bytes = no_bits(0)
+
+
+_idle: list[Scratch] = []
+
+
+def borrow_scratch(object_count: int) -> Scratch:
+    try:
+        scratch = _idle.pop()
+    except IndexError:
+        scratch = _new_scratch()
+    if scratch.object_capacity < object_count:
+        # With room to spare, as a live collection grows with each write.
+        size = object_count + object_count // 8
+        scratch.set(object_capacity=size, settled=no_bits(size), counted=no_bits(size))
+        scratch.bytes = bytes_of(scratch)
+    return scratch
+
+
+def return_scratch(scratch: Scratch) -> None:
+    if len(_idle) < _MOST_IDLE and scratch.bytes <= _MOST_IDLE_BYTES:
+        _idle.append(scratch)
+
+
+def make_room(scratch: Scratch, entries: int, leaders: int, notes: int, blocks: int) -> None:
+    """Whatever is too small grows to twice what is asked."""
+    for queue, size in (scratch.queue, entries), (scratch.leaders, leaders):
+        _grow(queue, size, entries=ENTRY_SIZE)
+    _grow(scratch.notes, notes, nodes=1, logs=1, slots=1)
+    _grow(scratch.tree, blocks, blocks=BLOCK_SIZE, ceilings=FANOUT, relevances=FANOUT, links=FANOUT)
+    scratch.bytes = bytes_of(scratch)
+
+
+def new_found(capacity: int, preference_count: int) -> Found:
+    return Found(
+        capacity=capacity,
+        objects=np.empty(capacity, np.int32),
+        log_scores=np.empty(capacity),
+        total_distances=np.empty(capacity),
+        features=np.empty(capacity * preference_count, np.int32),
+        relevances=np.empty(capacity * preference_count),
+    )
+
+
+def bytes_of(value: object) -> int:
+    if isinstance(value, Struct):
+        return sum(map(bytes_of, vars(value).values()))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
+def _grow(owner: Queue | Notes | MatchTree, needed: int, **widths: int) -> None:
+    if needed > owner.capacity:
+        owner.capacity = 2 * needed
+        for name, width in widths.items():
+            old: NDArray[Any] = getattr(owner, name)
+            new = np.empty(width * owner.capacity, old.dtype)
+            new[: len(old)] = old
+            setattr(owner, name, new)
+
+
+def _new_scratch() -> Scratch:
+    lanes = _MOST_WISHES * FANOUT
+    scratch = Scratch(
+        queue=Queue(capacity=0, entries=np.empty(0)),
+        leaders=Queue(capacity=0, entries=np.empty(0)),
+        tree=MatchTree(),
+        notes=Notes(),
+        tally=Tally(
+            logs=np.empty(MOST_PREFERENCES),
+            parent_logs=np.empty(MOST_PREFERENCES),
+            slots=np.empty(MOST_PREFERENCES, np.int64),
+            distances=np.empty(MOST_PREFERENCES),
+        ),
+        leaf=LeafBests(
+            values=np.empty(lanes),
+            ties=np.empty(lanes),
+            slots=np.empty(lanes, np.int64),
+            distances=np.empty(lanes),
+        ),
+        found=new_found(_MOST_HITS_OF_A_SLICE, MOST_PREFERENCES),
+        order=np.empty(_MOST_WISHES, np.int64),
+    )
+    make_room(scratch, *[_FIRST_CAPACITY // 2] * 4)
+    return scratch

@@ -1,0 +1,158 @@
+"""Ranks by scoring every object, on all cores. It beats a search that has little to prune.
+
+Threads score pieces of the objects, sort what they found, and gather runs of hits a little ahead
+of the reader. Nothing here blocks: the caller waits for `waiting`, as suits it.
+"""
+
+import os
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearwise_server.index.collection import Collection
+from nearwise_server.search.planner import ENDLESS
+from nearwise_server.search.plans.slices import Slices
+from nearwise_server.search.results.gathering import Gatherer, Ranked
+from nearwise_server.search.results.hits import Hits
+from nearwise_server.search.scratch import (
+    Found,
+    borrow_scratch,
+    bytes_of,
+    new_found,
+    return_scratch,
+)
+from nearwise_server.search.state import SWEEP, State
+
+# Pieces do not depend on the number of cores, so neither do the counts of work done.
+_PIECES, _LEAST_PIECE, _GREATEST_PIECE = 16, 2048, 65_536
+# About 20 ms, after which a thread looks whether the search has been closed.
+_SLICE_WORK = 5_000_000
+
+
+class _Run(NamedTuple):
+    first: int
+    end: int
+    hits: Future[Hits]
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_core_count(), "nearwise-sweep")
+
+
+# A forked process has the pool but none of its threads.
+os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+class Sweep:
+    """`state` says what to rank, how many hits are wanted, and the key that they come after."""
+
+    def __init__(self, state: State, objects: Collection, gatherer: Gatherer, first_rank: int):
+        self._state, self._objects, self._gatherer = state, objects, gatherer
+        self._first_rank = first_rank
+        self._closed = False
+        # From the start until the ranking is known.
+        self._started, self.seconds = perf_counter(), 0.0
+        total = state.candidate_count if state.candidate_count >= 0 else state.objects.size
+        self._found = new_found(total, state.preference_count)
+        # With the order, and what it takes to sort.
+        self.memory_bytes = bytes_of(self._found) + 12 * total
+        size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
+        # Each piece's state once it has ended, for its counts.
+        self.scored: list[State] = []
+        pieces = [
+            _threads().submit(self._score, start, min(start + size, total))
+            for start in range(0, total, size)
+        ]
+        # The pool starts its jobs in order, so this one never waits for one that has not started.
+        self._ranked = _threads().submit(self._sort, pieces)
+        self._jobs: list[Future[Any]] = [*pieces, self._ranked]
+        self._runs: deque[_Run] = deque()
+        self._asked = 0
+        self.done = False
+
+    @property
+    def waiting(self) -> Future[Any]:
+        """What must be done before `next_hits` has anything to give."""
+        return self._runs[0].hits if self._runs else self._ranked
+
+    def next_hits(self) -> Hits | None:
+        if not self.waiting.done():
+            return None
+        hits, total = None, len(self._ranked.result().order)
+        if self._runs:
+            first, end, gathered = self._runs.popleft()
+            hits = gathered.result()
+            if first + len(hits) < end:
+                self._runs.appendleft(self._gather(first + len(hits), end))
+        while self._asked < total and len(self._runs) < 2 * _core_count():
+            first, self._asked = self._asked, min(self._asked + self._gatherer.likely_size, total)
+            self._runs.append(self._gather(first, self._asked))
+        self.done = not self._runs
+        return hits
+
+    def close(self) -> None:
+        self._closed = True
+        for job in (*self._jobs, *(run.hits for run in self._runs)):
+            job.cancel()
+
+    def _gather(self, first: int, end: int) -> _Run:
+        arguments = self._ranked.result(), first, end - first, self._first_rank + first
+        return _Run(first, end, _threads().submit(self._gatherer.gather, *arguments))
+
+    def _score(self, start: int, end: int) -> range:
+        """Returns the places in `_found` that it filled."""
+        whole, width = self._found, self._state.preference_count
+        found = Found(
+            capacity=ENDLESS,
+            objects=whole.objects[start:end],
+            log_scores=whole.log_scores[start:end],
+            total_distances=whole.total_distances[start:end],
+            features=whole.features[start * width : end * width],
+            relevances=whole.relevances[start * width : end * width],
+        )
+        state = self._state.copy().set(
+            wishes=[wish.copy() for wish in self._state.wishes],
+            scratch=borrow_scratch(0),
+            found=found,
+            plan=SWEEP,
+            next_swept=start,
+            end_swept=end,
+        )
+        slices = Slices(state, _SLICE_WORK)
+        while not (slices.done or self._closed):
+            slices.run_one()
+        return_scratch(state.scratch)
+        self.scored.append(state.set(scratch=self._state.scratch))
+        return range(start, start + found.count)
+
+    def _sort(self, pieces: list[Future[range]]) -> Ranked:
+        wait(pieces)
+        found, filled = self._found, [] if self._closed else [piece.result() for piece in pieces]
+        places = [np.arange(one.start, one.stop, dtype=np.int32) for one in filled or [range(0)]]
+        order = np.concatenate(places)
+        order = order[np.argsort(-found.log_scores[order])]
+        scores = found.log_scores[order]
+        ties_next = np.append(scores[:-1] == scores[1:], False)[: len(order)]
+        tied = np.flatnonzero(ties_next | np.roll(ties_next, 1))
+        if len(tied):
+            ids = pa.chunked_array([part.segment.array("id") for part in self._objects.parts])
+            keys = {
+                "score": -scores[tied],
+                "distance": found.total_distances[order[tied]],
+                "id": ids.take(found.objects[order[tied]]),
+            }
+            by_keys = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
+            order[tied] = order[tied][by_keys]
+        self.seconds = perf_counter() - self._started
+        return Ranked(found=found, order=order[: self._state.remaining])
