@@ -1,10 +1,11 @@
 """CSV as people save it."""
 
 import gzip
+from dataclasses import replace
 
 import pytest
 
-from nearwise_server.ingest.swapped_axes import placement_warning
+from nearwise_server.ingest.swapped_axes import swapped_axes_warnings
 from nearwise_server.model.rows import Kind
 
 PLAIN = "id,name,lat,lon,price\n0870,Café,52.5,13.4,7.5\nb,Bar,52.6,13.5,8\n"
@@ -216,6 +217,9 @@ def test_swapped_axes_show_against_the_other_file(load):
         load(f"lat,lon\n{position}\n").rows
         for position in ("52.5,13.4", "52.4,13.1", "13.1,52.4", "35.7,139.7")
     )
-    assert "swapped" in placement_warning(berlin, swapped)
-    assert placement_warning(berlin, potsdam) is None
-    assert placement_warning(berlin, tokyo) is None
+
+    def warnings(features):
+        return swapped_axes_warnings([replace(berlin, kind=Kind.OBJECTS), features])
+
+    assert "swapped" in warnings(swapped)[0]
+    assert warnings(potsdam) == warnings(tokyo) == []

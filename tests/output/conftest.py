@@ -1,25 +1,29 @@
+import pyarrow as pa
 import pytest
 
-from nearwise import Hit
-from nearwise.v1 import ranking_pb2
+from nearwise import Near
+from nearwise_server import Engine
 
 
 @pytest.fixture
-def make_hit():
-    """A hit for two preferences, the second unexplained."""
+def ranked():
+    """Ranks the rows given, each 42.4 m from a cafe of its own name, for coffee and for parks."""
 
-    def make_hit(name="Inn", rank=1, lon=24.9, **attributes):
-        match = {"feature_id": "f", "name": name, "distance": 42.4, "score": 0.9}
-        message = ranking_pb2.Hit(
-            rank=rank,
-            id=f"0{rank}",
-            name=name,
-            score=0.75,
-            lat=-60.1,
-            lon=lon,
-            attributes={key: {"text": value} for key, value in attributes.items()},
-            matches=[match | {"lat": -60.101, "lon": lon + 0.001}, {}],
+    def ranked(*rows, labels=(None, None)):
+        hotels = [
+            {"id": f"0{rank}", "name": "Inn", "lat": -60.1, "lon": 24.9 + rank} | row
+            for rank, row in enumerate(rows or [{}], 1)
+        ]
+        cafes = [
+            {"name": row["name"], "lat": -60.1, "lon": row["lon"] + (42.4 + at / 1e6) / 55_429.38}
+            for at, row in enumerate(hotels)
+        ]
+        columns = {name: [row.get(name) for row in hotels] for row in hotels for name in row}
+        engine = Engine(
+            pa.table(columns), pa.Table.from_pylist([cafe | {"text": "coffee"} for cafe in cafes])
         )
-        return Hit(message)
+        wishes = [Near("coffee", label=labels[0]), Near("park", label=labels[1])]
+        stream = engine.search(wishes, combine="sum", ids=None if rows else [])
+        return [run for run, _ in stream.runs()]
 
-    return make_hit
+    return ranked

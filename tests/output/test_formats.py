@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyogrio
 import pytest
 import shapely
@@ -11,52 +13,70 @@ import shapely
 from nearwise_server.output import FORMATS, write_hits
 
 
-def written(hits, format):
-    file = io.StringIO()
-    assert write_hits(iter(hits), format, file, ["coffee", "park"]) == len(hits)
-    return file.getvalue()
+def written(runs, format):
+    file = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+    assert write_hits(iter(runs), format, file) == sum(run.size for run in runs)
+    file.flush()
+    return file.buffer.getvalue() if format == "parquet" else file.buffer.getvalue().decode()
 
 
-def test_table_lines_up_wide_characters(make_hit):
-    assert written([make_hit("ホテル"), make_hit("Inn", 2)], "table").splitlines() == [
+def test_table_lines_up_wide_characters(ranked):
+    assert written(ranked({"name": "ホテル"}, {}), "table").splitlines() == [
         "rank   score  id  name    coffee         park",
         "----  ------  --  ------  -------------  ----",
-        "   1  0.7500  01  ホテル  ホテル (42 m)  -",
-        "   2  0.7500  02  Inn     Inn (42 m)     -",
+        "   1  0.9429  01  ホテル  ホテル (42 m)  -",
+        "   2  0.9429  02  Inn     Inn (42 m)     -",
     ]
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_names_cannot_drive_a_terminal(make_hit, format):
-    text = written([make_hit("a\x1b[2J\x9b\u202eb")], format)
+@pytest.mark.parametrize("format", sorted(set(FORMATS) - {"parquet"}))
+def test_names_cannot_drive_a_terminal(ranked, format):
+    name = "a\x1b[2J\x9b\u202eb"
+    text = written(ranked({"name": name}, labels=[name, None]), format)
     assert not set(text) & set("\x1b\x9b\u202e")
 
 
-def test_json_lines_keep_names_whole(make_hit):
+def test_json_lines_keep_names_whole(ranked):
     name = "=é\x9b\u2028\n"
-    (line,) = written([make_hit(name)], "jsonl").splitlines()
+    (line,) = written(ranked({"name": name}), "jsonl").splitlines()
     assert json.loads(line)["name"] == name
 
 
-def test_csv_has_every_attribute_and_no_formula(make_hit):
-    hits = [make_hit("=1+1"), make_hit("a,\nb", 2, score="high", **{"@late": "-x"})]
-    first, second = csv.DictReader(io.StringIO(written(hits, "csv")))
+def test_csv_has_every_attribute_and_no_formula(ranked):
+    runs = ranked({"name": "=1+1"}, {"name": "a,\nb", "score": "high", "@late": "-x"})
+    first, second = csv.DictReader(io.StringIO(written(runs, "csv")))
     assert (first["name"], first["match1_name"], first["lat"]) == ("'=1+1", "'=1+1", "-60.1")
-    assert (second["name"], second["score"], second["attributes.score"]) == (
+    assert (second["name"], second["score"][:6], second["attributes.score"]) == (
         "a,\nb",
-        "0.75",
+        "0.9429",
         "high",
     )
     assert (first["'@late"], second["'@late"], second["match2_distance"]) == ("", "'-x", "")
 
 
-def test_geojson_opens_in_gdal(make_hit, tmp_path):
+def test_geojson_opens_in_gdal(ranked, tmp_path):
     path = tmp_path / "hits.geojson"
-    path.write_text(written([make_hit(), make_hit(rank=2)], "geojson"))
+    path.write_text(written(ranked({}, {}), "geojson"))
     _, table = pyogrio.read_arrow(path)
-    assert table["match1_distance"].to_pylist() == [42.4, 42.4]
-    assert shapely.from_wkb(table["wkb_geometry"][0].as_py()) == shapely.Point(24.9, -60.1)
-    assert json.loads(written([], "geojson"))["features"] == []
+    assert table["match1_distance"].to_pylist() == pytest.approx([42.4, 42.4])
+    assert shapely.from_wkb(table["wkb_geometry"][0].as_py()) == shapely.Point(25.9, -60.1)
+    assert json.loads(written(ranked(), "geojson"))["features"] == []
+
+
+def test_every_tabular_format_has_the_same_labelled_columns(ranked):
+    runs = ranked({"shop_name": "own", "stars": 3.0}, labels=["shop", None])
+    table = pq.read_table(pa.py_buffer(written(runs, "parquet")))
+    [feature] = json.loads(written(runs, "geojson"))["features"]
+    assert table.to_pylist() == [feature["properties"]]
+    assert written(runs, "csv").splitlines()[0].split(",") == table.column_names
+    of_match = ["preference", "feature_id", "name", "distance", "relevance", "score", "lat", "lon"]
+    assert table.column_names == [
+        *["rank", "id", "name", "score", "lat", "lon"],
+        *(f"{prefix}_{name}" for prefix in ("shop", "match2") for name in of_match),
+        *["attributes.shop_name", "stars"],
+    ]
+    assert written(runs, "table").split()[4:6] == ["shop", "park"]
+    assert pq.read_table(pa.py_buffer(written(ranked(), "parquet"))).shape == (0, 22)
 
 
 def test_output_imports_nothing_heavy():

@@ -22,9 +22,9 @@ def rendered(path, script=""):
     return re.sub(r"(?s)<script.*?</script>", "", page.stdout.decode())
 
 
-def test_hits_lines_and_pop_ups_show_and_names_stay_text(make_hit, tmp_path):
-    hits = [make_hit(lon=179.998), make_hit(MARKUP, rank=2, lon=-179.999, note=MARKUP)]
-    write_map(hits, tmp_path / "map.html", ["coffee", MARKUP])
+def test_hits_lines_and_pop_ups_show_and_names_stay_text(ranked, tmp_path):
+    rows = {"lon": 179.998}, {"name": MARKUP, "lon": -179.999, "note": MARKUP}
+    write_map(ranked(*rows, labels=[None, MARKUP]), tmp_path / "map.html")
     click = 'document.querySelector(".hit").dispatchEvent(new Event("click"))'
     page = rendered(tmp_path / "map.html", click)
 
@@ -35,12 +35,12 @@ def test_hits_lines_and_pop_ups_show_and_names_stay_text(make_hit, tmp_path):
     assert page.count("<line stroke=") == 2
     popup = page[page.index('id="popup"') :]
     assert "2. &lt;/script&gt;&lt;img" in popup
-    assert "score 0.7500" in popup
-    assert "42 m, score 0.9000" in popup
+    assert "score 0.9429" in popup
+    assert "42 m, score 0.9429" in popup
     assert "<img" not in page
     assert "<image" not in page
 
 
-def test_an_empty_ranking_says_so(tmp_path):
-    write_map([], tmp_path / "map.html", ["coffee"])
+def test_an_empty_ranking_says_so(ranked, tmp_path):
+    write_map(ranked(), tmp_path / "map.html")
     assert "Nothing matched" in rendered(tmp_path / "map.html")

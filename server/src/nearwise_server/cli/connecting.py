@@ -1,12 +1,11 @@
-"""A client for the server that the flags name, or for a private one that holds their files."""
+"""What a command asks: the server that the flags name, or an engine that holds their files."""
 
 import argparse
 import atexit
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,14 +23,12 @@ from nearwise_server.cli.parsing import (
 )
 
 if TYPE_CHECKING:
+    from nearwise_server import Engine
     from nearwise_server.model.rows import Rows
-
-# The limits that protect a shared server would only cut a private one's answer short.
-_PRIVATE_DEADLINE = 7 * 24 * 3600.0
 
 
 def add_server_flags(parser: Parser) -> None:
-    add = parser.add_argument_group("server").add_argument
+    add = parser.add_argument_group("reaching a server").add_argument
     add("--server", metavar="HOST:PORT", help=f"default: $NEARWISE_SERVER, or {DEFAULT_ADDRESS}")
     add("--timeout", type=number, metavar="SECONDS", help="give up after this long")
     add("--token-file", metavar="FILE", help="holds the bearer token (default: $NEARWISE_TOKEN)")
@@ -46,10 +43,8 @@ def add_server_flags(parser: Parser) -> None:
     add("--tls-server-name", metavar="NAME", help="the name in the server's certificate")
 
 
-def add_local_flags(parser: Parser) -> None:
-    group = parser.add_argument_group("files, in place of a server")
-    files.add_file_flags(group, or_name=True)
-    files.add_read_flags(group)
+def add_reading_flags(parser: Parser) -> None:
+    files.add_read_flags(parser.add_argument_group("reading files (after --with, for one alone)"))
 
 
 def chosen_collections(arguments: argparse.Namespace) -> dict[str, str]:
@@ -58,13 +53,13 @@ def chosen_collections(arguments: argparse.Namespace) -> dict[str, str]:
     return {each.role: each.value for each in named if not _is_file(each, arguments)}
 
 
-def connect(arguments: argparse.Namespace) -> AbstractContextManager[Client]:
+def connect(arguments: argparse.Namespace) -> AbstractContextManager["Client | Engine"]:
     named = named_files(arguments)
     if not named:
         return remote_client(arguments)
     if arguments.server:
         raise UsageError(f"give either --server or files such as {named[0].value!r}, not both")
-    return private_client(partial(files.load, files.data_files(named, arguments)))
+    return nullcontext(_engine(files.data_files(named, arguments)))
 
 
 def remote_client(arguments: argparse.Namespace) -> Client:
@@ -84,24 +79,33 @@ def remote_client(arguments: argparse.Namespace) -> Client:
     )
 
 
+def _engine(data_files: Sequence[files.DataFile]) -> "Engine":
+    _spare_the_collector()
+    # Read first, so that a faulty file is reported before the engine is even imported.
+    rows = files.load(data_files)
+    with progress("starting the engine") as step:
+        from nearwise_server import Engine
+        from nearwise_server.serving.loading import index_files
+
+        return Engine.of(index_files(lambda: rows, step))
+
+
 @contextmanager
 def private_client(load: Callable[[], Mapping[str, "Rows"]]) -> Iterator[Client]:
-    """Runs a real server in this process, so that files and servers are searched by one path."""
-    # The imports make many objects and little garbage. Walking them, here and at exit, is slow.
+    """Runs a real server in this process."""
+    _spare_the_collector()
+    with ExitStack() as stack:
+        with progress("starting the server") as step:
+            from nearwise_server.serving.server import local_server
+
+            server = stack.enter_context(local_server(load, step))
+        yield stack.enter_context(Client(server.address))
+
+
+def _spare_the_collector() -> None:
+    """The imports make many objects and little garbage. Walking them, now and at exit, is slow."""
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Read first, so that a faulty file is reported before the engine is even imported.
-    rows = load()
-    with ExitStack() as stack:
-        with progress("starting the engine") as step:
-            from nearwise_server.serving.server import local_server
-            from nearwise_server.settings import Settings
-
-            settings = Settings(default_deadline=_PRIVATE_DEADLINE, max_deadline=_PRIVATE_DEADLINE)
-            server = stack.enter_context(local_server(lambda: rows, step, settings))
-        # A proxy set in the environment could not reach this machine's loopback.
-        options = {"grpc.enable_http_proxy": 0}
-        yield stack.enter_context(Client(server.address, channel_options=options))
 
 
 def named_files(arguments: argparse.Namespace) -> list[Subject]:

@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from nearwise_server.cli.console import progress, say
@@ -64,13 +63,11 @@ class DataFile:
 
 
 def load(files: Sequence[DataFile]) -> dict[str, Rows]:
-    from nearwise_server.ingest.swapped_axes import placement_warning
+    from nearwise_server.ingest.swapped_axes import swapped_axes_warnings
 
     loaded = {file.collection: _read_one_of_several(file) for file in files}
-    by_kind = ([rows for rows in loaded.values() if rows.kind == kind] for kind in KINDS)
-    for objects, features in product(*by_kind):
-        if warning := placement_warning(objects, features):
-            say(warning)
+    for warning in swapped_axes_warnings(loaded.values()):
+        say(warning)
     return loaded
 
 

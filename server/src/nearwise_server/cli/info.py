@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import asdict
 
 from nearwise import Collection
-from nearwise_server.cli import connecting
+from nearwise_server.cli import connecting, files
 from nearwise_server.cli.console import say
 from nearwise_server.cli.parsing import Parser, add_with
 from nearwise_server.model.escaping import json_text, printable
@@ -24,8 +24,9 @@ def flags(parser: Parser) -> None:
     )
     parser.add_argument("--format", choices=("table", "jsonl"), default="table")
     add_with(parser, "options for the file before it alone")
+    files.add_file_flags(parser, or_name=True)
     connecting.add_server_flags(parser)
-    connecting.add_local_flags(parser)
+    connecting.add_reading_flags(parser)
 
 
 def info(arguments: argparse.Namespace) -> None:

@@ -72,9 +72,9 @@ class _With(argparse.Action):
         namespace.subjects[-1].words += values
 
 
-def add_with(parser: Parser, help: str) -> None:
-    parser.set_defaults(subjects=[])
-    parser.add_argument("--with", action=_With, nargs="+", metavar="OPTION=VALUE", help=help)
+def add_with(flags: Flags, help: str) -> None:
+    flags.set_defaults(subjects=[])
+    flags.add_argument("--with", action=_With, nargs="+", metavar="OPTION=VALUE", help=help)
 
 
 def subjects(arguments: argparse.Namespace, *roles: str) -> list[Subject]:

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nearwise import Client, Hit, SearchStream, Update
+from nearwise import Client, Stats, Update
+from nearwise.columns import Columns
 from nearwise.results import Answer
 from nearwise_server import demo as demo_data
 from nearwise_server.cli import connecting, files, search_flags
@@ -26,48 +27,66 @@ from nearwise_server.model.escaping import json_text
 from nearwise_server.output import FORMATS, printable, write_hits, write_map
 
 if TYPE_CHECKING:
+    from nearwise_server import Engine
     from nearwise_server.model.rows import Rows
 
 _DEMO_KEYWORDS = "coffee wifi"
 _WITH = "options for the keywords before it alone: --near subway --with radius=400 required"
+_EXAMPLES = """rank objects, on a server or straight from files
+
+examples:
+  nearwise query "coffee wifi" --objects hotels.csv --features places.csv
+  nearwise query --objects flats.xlsx --features city.osm.pbf --where 'price<=60' \\
+      --near supermarket --near subway --with radius=400 --away nightclub --map flats.html
+  nearwise query park --objects flats -k all --format csv > scores.csv    # on a server"""
 
 
 def query_flags(parser: Parser) -> None:
-    add_with(parser, _WITH + "; or for the file before it: --objects a.csv --with encoding=cp1252")
-    search_flags.add_search_flags(parser)
-    search_flags.add_paging_flags(_add_output_flags(parser))
+    parser.description, parser.formatter_class = _EXAMPLES, argparse.RawDescriptionHelpFormatter
+    everyday = _add_everyday_flags(parser)
+    files.add_file_flags(everyday, or_name=True)
+    add_with(
+        everyday, _WITH + "; or for the file before it: --objects a.csv --with encoding=cp1252"
+    )
+    _add_output_flags(everyday)
+    search_flags.add_other_flags(parser)
+    search_flags.add_paging_flags(parser.add_argument_group("paging"))
     connecting.add_server_flags(parser)
-    connecting.add_local_flags(parser)
+    connecting.add_reading_flags(parser)
 
 
 def demo_flags(parser: Parser) -> None:
-    add_with(parser, _WITH)
-    search_flags.add_search_flags(parser)
-    _add_output_flags(parser)
+    everyday = _add_everyday_flags(parser)
+    add_with(everyday, _WITH)
+    _add_output_flags(everyday)
+    search_flags.add_other_flags(parser)
     parser.set_defaults(timeout=None)
 
 
 def watch_flags(parser: Parser) -> None:
-    add_with(parser, _WITH)
-    search_flags.add_search_flags(parser)
+    everyday = _add_everyday_flags(parser)
+    add_with(everyday, _WITH)
+    add = everyday.add_argument
     for kind in files.KINDS:
-        parser.add_argument(
-            f"--{kind}", action=AddSubject, const=kind, metavar="NAME", help="the collection"
-        )
-    add = parser.add_argument_group("output").add_argument
+        add(f"--{kind}", action=AddSubject, const=kind, metavar="NAME", help="the collection")
     add("--format", choices=("table", "jsonl"), default="table", help="jsonl: an update a line")
     add("--updates", type=int, metavar="N", help="stop after this many, the first included")
+    search_flags.add_other_flags(parser)
     connecting.add_server_flags(parser)
 
 
-def _add_output_flags(parser: Parser) -> Flags:
-    group = parser.add_argument_group("output")
-    group.add_argument("--format", choices=FORMATS, default="table", help="default: table")
-    group.add_argument("--map", type=Path, metavar="FILE.html", help="also draw the hits on a map")
-    group.add_argument(
-        "--stats", action="store_true", help="report the work done, revision and resume token"
-    )
-    return group
+def _add_everyday_flags(parser: Parser) -> Flags:
+    parser.usage = "%(prog)s [KEYWORDS] [--near KEYWORDS] [--away KEYWORDS] [flags]"
+    everyday = parser.add_argument_group("everyday flags")
+    search_flags.add_everyday_flags(everyday)
+    return everyday
+
+
+def _add_output_flags(flags: Flags) -> None:
+    add = flags.add_argument
+    add("--format", choices=FORMATS, default="table", help="default: table")
+    add("--map", type=Path, metavar="FILE.html", help="also draw the hits on a map")
+    add("--stats", action="store_true", help="report the work done, revision and resume token")
 
 
 def query(arguments: argparse.Namespace) -> None:
@@ -83,7 +102,7 @@ def demo(arguments: argparse.Namespace) -> None:
         arguments.subjects = [Subject("near", _DEMO_KEYWORDS)]
     _check_before_loading(arguments)
     with connecting.private_client(_load_demo) as client:
-        stats = _print_ranking(client, arguments).stats
+        stats = _print_ranking(client, arguments)
     say(
         f"The server expanded {stats.features_expanded:,} matching places and pruned"
         f" {stats.features_pruned:,}, in {stats.compute_seconds * 1000:.2f} ms."
@@ -112,38 +131,41 @@ def watch(arguments: argparse.Namespace) -> None:
         for count, update in enumerate(updates, 1):
             if count == 1:
                 _report_unknown(update)
-            _print_update(update, arguments.format, question.labels, first=count == 1)
+            _print_update(update, arguments.format, first=count == 1)
             if count == arguments.updates:
                 break
 
 
 def _check_before_loading(arguments: argparse.Namespace) -> None:
     search_flags.written_preferences(arguments)
+    if arguments.format == "parquet" and sys.stdout.isatty():
+        raise UsageError("Parquet is not for a terminal; add > FILE.parquet")
     page = arguments.map
     # The extension also keeps a slip of the hand from overwriting a data file.
     if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
         raise invalid("--map", str(page), "a .html file in a folder that exists")
 
 
-def _print_ranking(client: Client, arguments: argparse.Namespace) -> SearchStream:
+def _print_ranking(client: "Client | Engine", arguments: argparse.Namespace) -> Stats:
     question = search_flags.question(arguments, client)
     with client.search(
         question.preferences, timeout=arguments.timeout, **question.options
     ) as stream:
         _report_unknown(stream)
-        hits: Iterable[Hit] = list(stream) if arguments.map else stream
-        if not write_hits(hits, arguments.format, sys.stdout, question.labels):
+        runs: Iterable[Columns] = (run for run, _ in stream.runs())
+        mapped = list(runs) if arguments.map else []
+        if not write_hits(mapped or runs, arguments.format, sys.stdout):
             say("no more hits" if question.options.get("resume_token") else "no object matches")
         sys.stdout.flush()
     if arguments.map:
-        write_map(hits, arguments.map, question.labels)
+        write_map(mapped, arguments.map)
         say(f"wrote {arguments.map}")
     if arguments.stats:
         facts = asdict(stream.stats) | {"revision": stream.revision}
         say(" ".join(f"{name}={value}" for name, value in facts.items()))
         if stream.resume_token:
             say(f"next page: --resume-token={stream.resume_token}")
-    return stream
+    return stream.stats
 
 
 def _report_unknown(ranking: Answer) -> None:
@@ -155,7 +177,7 @@ def _report_unknown(ranking: Answer) -> None:
         )
 
 
-def _print_update(update: Update, format: str, labels: list[str], first: bool) -> None:
+def _print_update(update: Update, format: str, first: bool) -> None:
     changes = {"entered": update.entered, "left": update.left, "moved": update.moved}
     if format == "jsonl":
         hits = [hit.to_dict() for hit in update.hits]
@@ -163,6 +185,6 @@ def _print_update(update: Update, format: str, labels: list[str], first: bool) -
     else:
         told = [f"; {change} {', '.join(ids)}" for change, ids in changes.items() if ids]
         print(printable(f"revision {update.revision}" + ("" if first else "".join(told))))
-        write_hits(update.hits, format, sys.stdout, labels)
+        write_hits(update.runs, format, sys.stdout)
         print()
     sys.stdout.flush()

@@ -2,7 +2,7 @@
 
 import argparse
 from functools import cache
-from typing import Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from nearwise import Away, Circle, Client, Near, Preference, SearchOptions
 from nearwise import query as api
@@ -20,47 +20,47 @@ from nearwise_server.cli.parsing import (
     subjects,
 )
 
+if TYPE_CHECKING:
+    from nearwise_server import Engine
+
 
 class Question(NamedTuple):
     preferences: list[Preference]
     options: dict[str, Any]
 
-    @property
-    def labels(self) -> list[str]:
-        return [
-            f"away: {each.keywords}" if isinstance(each, Away) else each.keywords
-            for each in self.preferences
-        ]
 
-
-def add_search_flags(parser: Parser) -> None:
-    parser.add_argument("keywords", nargs="*", action=AddSubject, const="near", help="as --near")
-    group = parser.add_argument_group("preferences (after --with, an option is for one alone)")
-    for role, help in (
-        ("near", "be close to features with these words"),
-        ("away", "be far from them"),
-    ):
-        group.add_argument(
-            f"--{role}", action=AddSubject, const=role, metavar="KEYWORDS", help=f"{help}; repeats"
-        )
-    _add_preference_flags(group)
-
-    add = parser.add_argument_group("ranking").add_argument
-    add("-k", "--k", type=_k, default=10, metavar="N", help="hits, or 'all' (default: 10)")
-    add("--combine", choices=get_args(api.Combine), help="the preferences (default: product)")
-    add("--algorithm", choices=get_args(api.Algorithm), help="all give the same hits")
+def add_everyday_flags(flags: Flags) -> None:
+    add = flags.add_argument
+    add("keywords", nargs="*", action=AddSubject, const="near", help="short for --near KEYWORDS")
+    for role, help in (("near", "be close to such places"), ("away", "be far from such places")):
+        add(f"--{role}", action=AddSubject, const=role, metavar="KEYWORDS", help=f"{help}; repeats")
+    add("-k", "--k", type=_k, default=10, metavar="N", help="how many hits, or 'all' (default: 10)")
+    _add_radius(flags)
     add(
         "--where",
         type=condition,
         action="append",
         metavar="CONDITION",
-        help="on objects, such as 'price<=60' or 'type in a,b'; repeats; after --with: on features",
+        help="rank only objects like 'price<=60' or 'type in a,b'; repeats; after --with it"
+        " chooses places",
     )
+
+
+def add_other_flags(parser: Parser) -> None:
+    _add_preference_flags(parser.add_argument_group("wishes (after --with, for one alone)"))
+    add = parser.add_argument_group("ranking").add_argument
+    add("--combine", choices=get_args(api.Combine), help="the wishes' scores (default: product)")
     add("--bbox", type=_bbox, metavar="WEST,SOUTH,EAST,NORTH", help="rank only objects in it")
     add("--circle", type=_circle, metavar="lat=N,lon=N,radius=N", help="the same; or x= and y=")
     add("--ids", type=comma_list, action="extend", metavar="A,B", help="rank only these objects")
     add("--min-score", type=number, metavar="SCORE", help="leave out hits that score less")
     add("--attributes", type=comma_list, action="extend", metavar="A,B", help="'' returns none")
+    add("--zeros", action="store_true", help="also list objects that score 0, at the end")
+    add(
+        "--algorithm",
+        choices=get_args(api.Algorithm),
+        help="for experiments; the hits are the same",
+    )
     add("--min-revision", type=int, metavar="N", help="wait for the server to have this write")
 
 
@@ -73,14 +73,31 @@ def add_paging_flags(flags: Flags) -> None:
     )
 
 
+def _add_radius(flags: Flags) -> None:
+    help = "a place this far away counts half (default: 500)"
+    flags.add_argument("--radius", type=number, metavar="METRES", help=help)
+
+
 def _add_preference_flags(flags: Flags) -> None:
     add = flags.add_argument
     switch: dict[str, Any] = {"action": "store_true", "default": None}
-    add("--radius", type=number, metavar="METRES", help="where influence halves (default: 500)")
-    add("--weight", type=number, metavar="N", help="default: 1")
-    add("--relevance", choices=get_args(api.Relevance), help="default: coverage")
-    add("--match", choices=get_args(api.KeywordMatch), help="default: most; any with --away")
-    add("--neighborhood", choices=get_args(api.Neighborhood), help="default: influence")
+    add("--weight", type=number, metavar="N", help="how much the wish counts (default: 1)")
+    add("--label", metavar="NAME", help="names its columns: NAME_distance, NAME_name ...")
+    add(
+        "--relevance",
+        choices=get_args(api.Relevance),
+        help="how words are weighed (default: coverage)",
+    )
+    add(
+        "--match",
+        choices=get_args(api.KeywordMatch),
+        help="which keywords a place needs (default: most; any with --away)",
+    )
+    add(
+        "--neighborhood",
+        choices=get_args(api.Neighborhood),
+        help="how distance counts (default: influence)",
+    )
     add("--required", **switch, help="drop objects with no match within radius (--away: with one)")
     add("--offset", type=number, metavar="METRES", help="anything within it is close enough")
     add("--quality", metavar="ATTRIBUTE", help="of features, from 0 to 1; multiplies relevance")
@@ -88,6 +105,7 @@ def _add_preference_flags(flags: Flags) -> None:
 
 
 def _add_own_flags(flags: Flags) -> None:
+    _add_radius(flags)
     _add_preference_flags(flags)
     flags.add_argument("--features")
     flags.add_argument("--where", type=condition, action="append")
@@ -103,7 +121,7 @@ def written_preferences(arguments: argparse.Namespace) -> list[tuple[Subject, di
     return [(each, each.options(_add_own_flags)) for each in written]
 
 
-def question(arguments: argparse.Namespace, client: Client) -> Question:
+def question(arguments: argparse.Namespace, client: "Client | Engine") -> Question:
     options = given(arguments, SearchOptions.__annotations__)
     options.update(chosen_collections(arguments))
     options["k"] = arguments.k

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearwise.frames import Frame
 from nearwise_server.ingest import values
 from nearwise_server.ingest.feature_text import feature_text, text_column
 from nearwise_server.ingest.formats.delimited import read_delimited
+from nearwise_server.ingest.formats.frames import frame_source
 from nearwise_server.ingest.formats.gis import read_gis
 from nearwise_server.ingest.formats.json_files import read_json, read_json_lines
 from nearwise_server.ingest.formats.osm import read_osm
@@ -39,6 +42,7 @@ _READERS: dict[str, Callable[[Load], Source]] = {
     ".pbf .osm .osm.gz .osm.bz2": read_osm,
     ".gz": read_delimited,
 }
+NUMBERED = "rows numbered from 1"
 _Handler = TypeVar("_Handler")
 # What libraries raise for a file that is missing, cut short or of another format.
 _DAMAGE = (
@@ -54,11 +58,32 @@ _DAMAGE = (
 
 
 def read(path: Path, kind: Kind, options: ReadOptions) -> tuple[Rows, LoadSummary]:
+    def open_file(load: Load) -> Source:
+        path.open("rb").close()
+        return by_extension(path, _READERS)(load)
+
+    return _read(path, kind, options, open_file)
+
+
+def read_frame(
+    frame: Frame, name: str, kind: Kind, options: ReadOptions
+) -> tuple[Rows, LoadSummary]:
+    """Messages call the frame `name`. With no column of ids, those are its index."""
+    index = None if options.id_column else frame.index
+    return _read(Path(name), kind, options, lambda _: frame_source(frame), index)
+
+
+def _read(
+    path: Path,
+    kind: Kind,
+    options: ReadOptions,
+    reader: Callable[[Load], Source],
+    index: pa.Array | None = None,
+) -> tuple[Rows, LoadSummary]:
     _check_options(options)
     load = Load(path, kind, options, LoadSummary(str(path), kind))
     try:
-        path.open("rb").close()
-        rows = _to_rows(load, by_extension(path, _READERS)(load))
+        rows = _to_rows(load, reader(load), index)
     except UserError as error:
         raise UserError(printable(f"{path}: {error}"), error.reason, error.field) from error
     except UnicodeError as error:
@@ -91,7 +116,7 @@ def _check_options(options: ReadOptions) -> None:
         raise invalid("--encoding", options.encoding, "an encoding such as cp1252") from error
 
 
-def _to_rows(load: Load, source: Source) -> Rows:
+def _to_rows(load: Load, source: Source, index: pa.Array | None) -> Rows:
     planar = load.options.planar or source.planar
     if not source.table.num_columns:
         return Rows.empty(load.kind, planar)
@@ -101,6 +126,9 @@ def _to_rows(load: Load, source: Source) -> Rows:
     found = read_positions(load, source, layout, marks)
     table = source.table
     core = {"x": found.x, "y": found.y, "id": np.arange(1, len(table) + 1)}
+    if index is not None and not layout.id:
+        core["id"] = text_column(pa.table({"index": index}), "index")
+        load.summary.columns["id"] = "the frame's index"
     for role, name in ("id", layout.id), ("name", layout.name), ("other_names", layout.other_names):
         if name:
             core[role] = text_column(table, name)
@@ -120,6 +148,8 @@ def _to_rows(load: Load, source: Source) -> Rows:
     attributes = _attributes(load, source, layout, marks if source.untyped else None)
     rows = Rows.from_columns(load.kind, planar, {name: placed[name] for name in core}, attributes)
     dropped = _reject(load, source, find_faults(rows))
+    ids_only = replace(source, table=pa.table({"id": rows.table["id"]}))
+    load.summary.place = ids_only.without(dropped).place
     return rows.filter(~dropped) if dropped.any() else rows
 
 
@@ -176,7 +206,7 @@ def _describe(load: Load, source: Source, layout: Layout) -> None:
     order = "longitude first" if layout.lon_first else "latitude first"
     pair = layout.pair and f"{layout.pair} ({order})"
     load.summary.columns |= {
-        "id": layout.id or "rows numbered from 1",
+        "id": layout.id or NUMBERED,
         "position": ", ".join(filter(None, (*axes, pair, geometry))),
         "name": layout.name or "none",
     }

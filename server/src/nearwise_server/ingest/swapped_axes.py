@@ -1,16 +1,23 @@
 """Noticing swapped coordinates that are both in range, which no single file can show."""
 
 import math
+from collections.abc import Collection
+from itertools import product, starmap
 
 import numpy as np
 
-from nearwise_server.model.rows import Rows
+from nearwise_server.model.rows import Kind, Rows
 
 _APART_DEGREES = 3
 _SAMPLE_ROWS = 10_000
 
 
-def placement_warning(objects: Rows, features: Rows) -> str | None:
+def swapped_axes_warnings(collections: Collection[Rows]) -> list[str]:
+    by_kind = ([rows for rows in collections if rows.kind is kind] for kind in Kind)
+    return list(filter(None, starmap(_warning, product(*by_kind))))
+
+
+def _warning(objects: Rows, features: Rows) -> str | None:
     """A warning if the two lie far apart, and would lie together with one's axes swapped."""
     if objects.planar or features.planar or not len(objects) or not len(features):
         return None

@@ -1,81 +1,80 @@
-"""The formats of `--format`."""
-
-from __future__ import annotations
+"""The formats of `--format`. Each writes runs of hits, of which there is at least one."""
 
 import csv
-import json
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, TextIO
 
+from nearwise import tables
+from nearwise.columns import Columns
+from nearwise.hits import hits_of
 from nearwise_server.model.escaping import inert_cell, json_text, printable
 from nearwise_server.output.table import write_table
 
-if TYPE_CHECKING:
-    from nearwise import Hit
 
-_MATCH_FIELDS = ("feature_id", "name", "distance", "relevance", "score")
+def write_hits(runs: Iterable[Columns], format: str, file: TextIO) -> int:
+    """Returns how many there were."""
+    sizes = []
 
+    def counted() -> Iterator[Columns]:
+        for run in runs:
+            sizes.append(run.size)
+            yield run
 
-def write_hits(hits: Iterable[Hit], format: str, file: TextIO, labels: Sequence[str]) -> int:
-    """Write hits and count them. There is one label for each preference."""
-    counter = count()
-    _WRITERS[format]((hit for hit, _ in zip(hits, counter, strict=False)), file, labels)
-    return next(counter)
-
-
-def _write_json_lines(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:
-    for hit in hits:
-        file.write(json_text(hit.to_dict()) + "\n")
+    _WRITERS[format](counted(), file)
+    return sum(sizes)
 
 
-def _write_csv(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:
-    # The last hit may bring an attribute that the header needs, so rows wait on disk.
-    columns: dict[str, None] = {}
-    with tempfile.TemporaryFile("w+") as waiting:
-        for hit in hits:
-            record = _flat_record(hit, labels)
-            columns |= dict.fromkeys(record)
-            waiting.write(json.dumps(record) + "\n")
-        waiting.seek(0)
-        writer = csv.writer(file)
-        writer.writerow(map(_csv_cell, columns or ("rank", "id", "name", "score")))
-        for record in map(json.loads, waiting):
-            writer.writerow(_csv_cell(record.get(name)) for name in columns)
+def _write_json_lines(runs: Iterator[Columns], file: TextIO) -> None:
+    for run in runs:
+        file.writelines(json_text(hit.to_dict()) + "\n" for hit in hits_of(run))
 
 
-def _csv_cell(value: object) -> object:
+def _write_csv(runs: Iterator[Columns], file: TextIO) -> None:
+    first, writer = next(runs), csv.writer(file)
+    writer.writerow(_csv_text(field.name) for field in first.fields())
+    for run in chain([first], runs):
+        columns = [
+            map(_csv_text, run.values(field))
+            if field.kind in ("text", "wish")
+            else run.values(field)
+            for field in run.fields()
+        ]
+        writer.writerows(zip(*columns, strict=True))
+
+
+def _csv_text(text: Any) -> Any:
     """Standard output may be a terminal as well as a spreadsheet's file."""
-    if isinstance(value, str):
-        value = "\n".join(map(printable, value.replace("\r\n", "\n").split("\n")))
-    return inert_cell(value)
+    if text and not text.isprintable():
+        text = "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+    return inert_cell(text)
 
 
-def _write_geojson(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:
+def _write_geojson(runs: Iterator[Columns], file: TextIO) -> None:
     file.write('{"type": "FeatureCollection", "features": [')
-    for index, hit in enumerate(hits):
-        position = [hit.x, hit.y] if hit.lat is None else [hit.lon, hit.lat]
-        feature = {
-            "type": "Feature",
-            "geometry": {"type": "Point", "coordinates": position},
-            "properties": _flat_record(hit, labels),
-        }
+    for index, feature in enumerate(chain.from_iterable(map(_features, runs))):
         file.write(("," if index else "") + "\n" + json_text(feature))
     file.write("\n]}\n")
 
 
-def _flat_record(hit: Hit, labels: Sequence[str]) -> dict[str, Any]:
-    """Spreadsheets and GIS tables have no nested values."""
-    axes = ("x", "y") if hit.lat is None else ("lat", "lon")
-    record = {name: getattr(hit, name) for name in ("rank", "id", "name", "score", *axes)}
-    for number, (label, match) in enumerate(zip(labels, hit.matches, strict=True), start=1):
-        record[f"match{number}_preference"] = label
-        for name in (*_MATCH_FIELDS, *axes):
-            record[f"match{number}_{name}"] = getattr(match, name, None)
-    for name, value in sorted(hit.attributes.items()):
-        record[f"attributes.{name}" if name in record else name] = value
-    return record
+def _features(run: Columns) -> Iterator[dict[str, object]]:
+    """A feature leaves out the attributes that its hit lacks."""
+    fields, axes = run.fields(), ("x", "y") if run.planar else ("lon", "lat")
+    own_count = len(fields) - len(run.attributes)
+    for row in zip(*map(run.values, fields), strict=True):
+        record = {
+            field.name: value
+            for at, (field, value) in enumerate(zip(fields, row, strict=True))
+            if at < own_count or value is not None
+        }
+        point = {"type": "Point", "coordinates": [record[axis] for axis in axes]}
+        yield {"type": "Feature", "geometry": point, "properties": record}
+
+
+def _write_parquet(runs: Iterator[Columns], file: TextIO) -> None:
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(tables.to_arrow((run, 0) for run in runs), file.buffer)
 
 
 _WRITERS = {
@@ -83,5 +82,6 @@ _WRITERS = {
     "jsonl": _write_json_lines,
     "csv": _write_csv,
     "geojson": _write_geojson,
+    "parquet": _write_parquet,
 }
 FORMATS = tuple(_WRITERS)

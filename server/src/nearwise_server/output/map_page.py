@@ -1,29 +1,27 @@
 """Hits as one HTML file that needs no network."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from nearwise import Hit, Match
+from nearwise.columns import Columns
+from nearwise.hits import hits_of
 from nearwise_server.model.errors import UserError
 from nearwise_server.output.table import format_distance, format_score
-
-if TYPE_CHECKING:
-    from nearwise import Hit, Match
 
 # A browser grows slow past this many markers. The page says if it shows only the first.
 MAX_MAP_HITS = 5_000
 
 
-def write_map(hits: Iterable[Hit], path: str | Path, labels: Sequence[str]) -> None:
-    ranked = list(hits)
+def write_map(runs: Sequence[Columns], path: str | Path) -> None:
+    shown = islice(chain.from_iterable(map(hits_of, runs)), MAX_MAP_HITS)
     data = {
-        "labels": list(labels),
-        "planar": bool(ranked) and ranked[0].lat is None,
-        "total": len(ranked),
-        "hits": [_hit_data(hit) for hit in ranked[:MAX_MAP_HITS]],
+        "labels": runs[0].titles,
+        "planar": runs[0].planar,
+        "total": sum(run.size for run in runs),
+        "hits": list(map(_hit_data, shown)),
     }
     page = _asset("map.html").replace("/* script */", _asset("map.js"))
     # With no "<" in the data, no name can end its script element.

@@ -1,17 +1,15 @@
 """Hits as a table for a terminal."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.cells import cell_len, set_cell_size
 
+from nearwise import Hit, Match
+from nearwise.columns import Columns
+from nearwise.hits import hits_of
 from nearwise_server.model.escaping import printable
-
-if TYPE_CHECKING:
-    from nearwise import Hit, Match
 
 # Later rows are written as they come, in the widths that these set.
 _MEASURED_ROWS = 100
@@ -20,12 +18,13 @@ _MAX_NAME_WIDTH = 36
 _RIGHT_ALIGNED = 2
 
 
-def write_table(hits: Iterator[Hit], file: TextIO, labels: Sequence[str]) -> None:
-    rows = map(_cells, hits)
+def write_table(runs: Iterator[Columns], file: TextIO) -> None:
+    first_run = next(runs)
+    rows = map(_cells, chain.from_iterable(map(hits_of, chain([first_run], runs))))
     first = list(islice(rows, _MEASURED_ROWS))
     if not first:
         return
-    header = ["rank", "score", "id", "name", *map(_shortened, labels)]
+    header = ["rank", "score", "id", "name", *map(_shortened, first_run.titles)]
     widths = [max(map(cell_len, column)) for column in zip(header, *first, strict=True)]
     for row in chain([header, ["-" * width for width in widths]], first, rows):
         cells = []

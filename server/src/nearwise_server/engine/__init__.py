@@ -1,0 +1,1 @@
+"""The search of a server, in this process."""

@@ -1,0 +1,88 @@
+"""What an `Engine` is given: paths and frames, and the options for reading them."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from nearwise import _checks as check
+from nearwise.frames import is_frame, read_frame
+from nearwise_server.ingest import reading
+from nearwise_server.ingest.options import ReadOptions
+from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.model.errors import UserError
+from nearwise_server.model.rows import Kind, Rows
+
+_OPTIONS = {option.name: option.type for option in fields(ReadOptions)}
+_FLAG = re.compile(
+    r"(?<![\w'-])--(?P<name>{})\b(?: (?P<value>EPSG:\d+|none|'[^']*'))?".format(
+        "|".join(name.replace("_", "-") for name in _OPTIONS)
+    )
+)
+
+
+class Input:
+    """A path or a frame, with options for reading it alone: `Input(path, encoding="cp1252")`."""
+
+    def __init__(self, source: Any, **options: Any):
+        self.source = source
+        self.options = checked_options(options)
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    checked: dict[str, Any] = {}
+    for name, value in options.items():
+        if name not in _OPTIONS:
+            raise check.wrong_type("an option's name", name, f"one of {', '.join(_OPTIONS)}")
+        if value is None:
+            continue
+        if _OPTIONS[name] is bool:
+            checked[name] = check.flag(name, value)
+        elif _OPTIONS[name] is str:
+            checked[name] = check.text(name, str(value) if isinstance(value, PathLike) else value)
+        else:
+            checked[name] = check.texts(name, [value] if isinstance(value, str) else value)
+    return checked
+
+
+def read_input(
+    given: Any, field: str, kind: Kind, shared: Mapping[str, Any]
+) -> tuple[Rows, LoadSummary]:
+    source, own = (given.source, given.options) if isinstance(given, Input) else (given, {})
+    options = ReadOptions(**{**shared, **own})
+    try:
+        if isinstance(source, str | PathLike):
+            rows, summary = reading.read(Path(source).expanduser(), kind, options)
+        elif is_frame(source):
+            rows, summary = reading.read_frame(read_frame(field, source), field, kind, options)
+        else:
+            allowed = "a path, a DataFrame, a GeoDataFrame or an Arrow table"
+            raise check.wrong_type(field, type(source), allowed)
+    except UserError as error:
+        raise UserError(in_arguments(str(error)), error.reason, error.field or field) from None
+    summary.notes[:] = map(in_arguments, summary.notes)
+    summary.columns = {role: in_arguments(text) for role, text in summary.columns.items()}
+    if summary.skipped:
+        causes = ", ".join(f"{count:,} ({cause})" for cause, count in summary.skipped.items())
+        warn(f"{summary.file}: skipped {causes}")
+    return rows, summary
+
+
+def warn(message: str) -> None:
+    """What the command line would have printed, and a notebook's user must not miss."""
+    warnings.warn(in_arguments(message), stacklevel=4)
+
+
+def in_arguments(message: str) -> str:
+    """The readers' advice names flags: `--crs EPSG:25833` becomes `crs='EPSG:25833'`."""
+
+    def argument(found: re.Match[str]) -> str:
+        name, value = found["name"].replace("-", "_"), found["value"]
+        if _OPTIONS[name] is bool:
+            return f"{name}=True" + (f" {value}" if value else "")
+        return f"{name}={value.strip(chr(39))!r}" if value else name
+
+    return _FLAG.sub(argument, message)
