@@ -182,6 +182,20 @@ def test_a_token_from_a_history_that_a_restore_lost_has_expired(live, tmp_path):
     assert ids(live.hits(ask(resume_token=token, allow_newer_revision=True))) == "bcde"
 
 
+def test_a_lost_token_is_not_taken_for_a_later_revision_of_its_number(live, tmp_path):
+    lost = live.put("flats", z=0)
+    request = ask(resume_token=token_after(live, ask(k=2)))
+    restored = tmp_path / "restored"
+    restored.mkdir()
+    sql(str(tmp_path / "store"), f"VACUUM INTO '{restored}/store.sqlite'")
+    forget_after(str(restored), lost - 1)
+    with serving(store=str(restored)) as later:
+        assert refusal(later.stub.Search, request).reason == "REVISION_EXPIRED"
+        deletion = data_pb2.DeleteRequest(collection="flats", ids=["c"])
+        assert later.stub.Delete(deletion).revision == lost
+        assert refusal(later.stub.Search, request).reason == "REVISION_EXPIRED"
+
+
 def test_min_revision_waits_for_a_write(live):
     wanted = live.put("flats", a=1) + 1
     stream = live.stub.Search(ask(min_revision=wanted))

@@ -98,7 +98,7 @@ class Revisions:
         return self.newest
 
     async def resumed(
-        self, revision: int, allow_newer: bool, min_revision: int, stamp: str | None = None
+        self, revision: int, stamp: str, allow_newer: bool, min_revision: int
     ) -> Snapshot:
         """The revision of a resume token, or the newest where that is gone and may be replaced."""
         snapshot = None
@@ -108,7 +108,7 @@ class Revisions:
         except UserError as error:
             if not (allow_newer and error.reason is Reason.STORE_UNAVAILABLE):
                 raise
-        if snapshot and stamp in (None, snapshot.stamp):
+        if snapshot and snapshot.stamp == stamp:
             return snapshot
         if allow_newer:
             return self.newest

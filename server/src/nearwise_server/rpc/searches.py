@@ -124,7 +124,7 @@ class Searches:
         if request.resume_token:
             after = tokens.read(request.resume_token)
             snapshot = await revisions.resumed(
-                after.revision, request.allow_newer_revision, request.min_revision
+                after.revision, after.stamp, request.allow_newer_revision, request.min_revision
             )
             if large:
                 query = await call.off_the_loop(partial(query_of, request, snapshot))

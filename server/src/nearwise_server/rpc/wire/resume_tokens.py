@@ -11,8 +11,8 @@ from nearwise.v1 import query_pb2
 from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.query import SortKey
 
-# Revision, rank, log score and distance. The id follows, and a checksum comes first.
-_LAYOUT = struct.Struct("<QIdd")
+# Revision, its stamp, rank, log score and distance. The id follows, and a checksum comes first.
+_LAYOUT = struct.Struct("<Q24sIdd")
 _CHECKSUM_BYTES = 8
 _LEAVE_THE_RANKING_ALONE: Final = (
     "limit",
@@ -28,6 +28,7 @@ _MAX_RANK = 1 << 31
 
 class Place(NamedTuple):
     revision: int
+    stamp: str
     rank: int
     key: SortKey
 
@@ -58,19 +59,20 @@ class Tokens:
             preference.label = ""
         self._seed = xxh3_64_intdigest(store_identity + ranking.SerializeToString())
 
-    def write(self, revision: int, rank: int, key: SortKey) -> str:
-        body = _LAYOUT.pack(revision, rank, key.log_score, key.distance) + key.id.encode()
+    def write(self, revision: int, stamp: str, rank: int, key: SortKey) -> str:
+        fixed = _LAYOUT.pack(revision, stamp.encode(), rank, key.log_score, key.distance)
+        body = fixed + key.id.encode()
         return urlsafe_b64encode(xxh3_64_digest(body, self._seed) + body).decode().rstrip("=")
 
     def read(self, token: str) -> Place:
         try:
             decoded = urlsafe_b64decode(token + "==")
             checksum, body = decoded[:_CHECKSUM_BYTES], decoded[_CHECKSUM_BYTES:]
-            revision, rank, log_score, distance = _LAYOUT.unpack_from(body)
+            revision, stamp, rank, log_score, distance = _LAYOUT.unpack_from(body)
             key = SortKey(log_score, distance, body[_LAYOUT.size :].decode())
             possible = rank < _MAX_RANK and not math.isnan(log_score) and distance >= 0
             if possible and checksum == xxh3_64_digest(body, self._seed):
-                return Place(revision, rank, key)
+                return Place(revision, stamp.rstrip(b"\0").decode(), rank, key)
         except (ValueError, struct.error):
             pass
         raise invalid("resume_token", token, "from an answer to the same query on the same data")
