@@ -94,7 +94,7 @@ def stored():
     [
         (
             FLATS.replace("$60", "on request"),
-            "'price' would change from number to text, as row 2 (id 'b') has 'on request'",
+            "'price' would change from number to text, as line 3 (id 'b') has 'on request'",
         ),
         (FLATS + "c,60,24,C,€7,x\nd,60,24,D,n/a,x\n", "(id 'c') has '€7'"),
         (FLATS.replace("N1", "11"), "'zip [text]' keeps it text"),
