@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nearwise.v1 import data_pb2
+from nearwise_server.cli.main import main
 from nearwise_server.index.segment import Segment
 from nearwise_server.model.changes import Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason
@@ -117,7 +118,7 @@ def test_a_logged_write_that_cannot_be_indexed_is_tried_again(filled, store, fol
     assert set(follow(filled).rows("cafes")) == {"p", "y"}
 
 
-def test_a_server_starts_on_it_and_tells_callers(tmp_path, on_building):
+def test_a_server_starts_on_it_and_tells_callers(tmp_path, on_building, capsys):
     on_building(fail)
     with open_store(str(tmp_path), create=True) as store:
         for name, rows in ("flats", flats("a")), ("odd", cafes("p", marked=1)), ("ok", cafes("x")):
@@ -125,6 +126,8 @@ def test_a_server_starts_on_it_and_tells_callers(tmp_path, on_building):
     with serving(store=str(tmp_path)) as served:
         listed = served.stub.ListCollections(data_pb2.ListCollectionsRequest()).collections
         assert [one.failure for one in listed] == ["", "OverflowError: 'too odd'", ""]
+        assert main(["info", "--server", served.server.address]) == 0
+        assert "odd: could not be indexed (OverflowError: 'too odd')" in capsys.readouterr().out
         assert len(served.hits(ask(preference={"features": "ok"}))) == 1
         named = refusal(served.stub.Search, ask(preference={"features": "odd"}))
         assert (named.reason, named.field) == ("STORE_UNREADABLE", "preferences[0].features")

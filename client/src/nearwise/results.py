@@ -199,6 +199,8 @@ class Collection:
     words: dict[str, int]
     # Of the whole store, when this description was made.
     revision: int
+    # Why the server could not index it, or empty. With one, it can only be dropped or replaced.
+    failure: str = ""
 
     @classmethod
     def read(cls, message: data_pb2.Collection, revision: int) -> Self:
@@ -215,4 +217,5 @@ class Collection:
             },
             {count.word: count.features for count in message.words},
             revision,
+            message.failure,
         )

@@ -41,6 +41,8 @@ def info(arguments: argparse.Namespace) -> None:
 
 
 def _describe(collection: Collection) -> str:
+    if collection.failure:
+        return printable(f"{collection.name}: could not be indexed ({collection.failure})")
     facts = {}
     if collection.extent:
         west, south, east, north = (f"{edge:.8g}" for edge in collection.extent)
