@@ -33,7 +33,7 @@ class EngineStream(HitStream):
         self._snapshot, self._request = snapshot, request
         key, rank = None, 0
         if request.resume_token:
-            revision, rank, key = Tokens(request, b"").read(request.resume_token)
+            revision, _, rank, key = Tokens(request, b"").read(request.resume_token)
             if revision != snapshot.revision and not request.allow_newer_revision:
                 raise expired(revision, snapshot.revision)
         self._query = query_of(request, snapshot)
@@ -109,7 +109,7 @@ class EngineStream(HitStream):
         if not (last := self._last):
             return self._request.resume_token or None
         rank, key = last.first_rank + len(last) - 1, last.sort_key(len(last) - 1)
-        return Tokens(self._request, b"").write(self.revision, rank, key)
+        return Tokens(self._request, b"").write(self.revision, "", rank, key)
 
     def close(self) -> None:
         """Stop the search and end the iteration."""

@@ -31,6 +31,7 @@ from nearwise_server.search.state import SWEEP, State
 
 # Pieces do not depend on the number of cores, so neither do the counts of work done.
 _PIECES, _LEAST_PIECE, _GREATEST_PIECE = 16, 2048, 65_536
+_FIRST_RUN = 1000
 # About 20 ms, after which a thread looks whether the search has been closed.
 _SLICE_WORK = 5_000_000
 
@@ -96,7 +97,9 @@ class Sweep:
             if first + len(hits) < end:
                 self._runs.appendleft(self._gather(first + len(hits), end))
         while self._asked < total and len(self._runs) < 2 * _core_count():
-            first, self._asked = self._asked, min(self._asked + self._gatherer.likely_size, total)
+            # Runs start small, so that the first come early and get through a poor connection.
+            size = min(max(2 * self._asked, _FIRST_RUN), self._gatherer.likely_size)
+            first, self._asked = self._asked, min(self._asked + size, total)
             self._runs.append(self._gather(first, self._asked))
         self.done = not self._runs
         return hits

@@ -74,7 +74,7 @@ class Responses:
             self.hits += end - self._taken
             self._run, self._taken = run if end < len(run) else None, end
             response.resume_token = self._tokens.write(
-                self.revision, self._rank + self.hits, run.sort_key(end - 1)
+                self.revision, self.snapshot.stamp, self._rank + self.hits, run.sort_key(end - 1)
             )
         elif search.done and not self.hits and self.query.columns:
             encoded = next(as_columns(search.no_hits())).encoded

@@ -11,8 +11,8 @@ from nearwise.v1 import query_pb2
 from nearwise_server.model.errors import Reason, UserError, invalid
 from nearwise_server.model.query import SortKey
 
-# Revision, its stamp, rank, log score and distance. The id follows, and a checksum comes first.
-_LAYOUT = struct.Struct("<Q24sIdd")
+# Revision, rank, log score and distance. A checksum comes first, and the id last.
+_LAYOUT = struct.Struct("<QIdd")
 _CHECKSUM_BYTES = 8
 _LEAVE_THE_RANKING_ALONE: Final = (
     "limit",
@@ -23,7 +23,8 @@ _LEAVE_THE_RANKING_ALONE: Final = (
     "allow_newer_revision",
     "min_revision",
 )
-_MAX_RANK = 1 << 31
+# Added to the rank for a store's revision, whose stamp and a space then come before the id.
+_STAMPED = 1 << 31
 
 
 class Place(NamedTuple):
@@ -60,19 +61,21 @@ class Tokens:
         self._seed = xxh3_64_intdigest(store_identity + ranking.SerializeToString())
 
     def write(self, revision: int, stamp: str, rank: int, key: SortKey) -> str:
-        fixed = _LAYOUT.pack(revision, stamp.encode(), rank, key.log_score, key.distance)
-        body = fixed + key.id.encode()
+        rank, text = (rank | _STAMPED, f"{stamp} {key.id}") if stamp else (rank, key.id)
+        body = _LAYOUT.pack(revision, rank, key.log_score, key.distance) + text.encode()
         return urlsafe_b64encode(xxh3_64_digest(body, self._seed) + body).decode().rstrip("=")
 
     def read(self, token: str) -> Place:
         try:
             decoded = urlsafe_b64decode(token + "==")
             checksum, body = decoded[:_CHECKSUM_BYTES], decoded[_CHECKSUM_BYTES:]
-            revision, stamp, rank, log_score, distance = _LAYOUT.unpack_from(body)
-            key = SortKey(log_score, distance, body[_LAYOUT.size :].decode())
-            possible = rank < _MAX_RANK and not math.isnan(log_score) and distance >= 0
+            revision, rank, log_score, distance = _LAYOUT.unpack_from(body)
+            text = body[_LAYOUT.size :].decode()
+            stamp, last_id = text.split(" ", 1) if rank & _STAMPED else ("", text)
+            possible = not math.isnan(log_score) and distance >= 0
             if possible and checksum == xxh3_64_digest(body, self._seed):
-                return Place(revision, stamp.rstrip(b"\0").decode(), rank, key)
+                key = SortKey(log_score, distance, last_id)
+                return Place(revision, stamp, rank & ~_STAMPED, key)
         except (ValueError, struct.error):
             pass
         raise invalid("resume_token", token, "from an answer to the same query on the same data")
