@@ -2,10 +2,16 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from nearwise import _checks as check
+from nearwise.frames import ArrowStream, Frame, is_frame, read_frame
+from nearwise.tables import library
 from nearwise.v1 import data_pb2
+
+# Dicts, or else a DataFrame, a GeoDataFrame or an Arrow table.
+Rows = Iterable[Mapping[str, Any]] | ArrowStream
 
 _KINDS = {"objects": data_pb2.KIND_OBJECTS, "features": data_pb2.KIND_FEATURES}
 _MAX_WORDS = 10_000
@@ -45,6 +51,44 @@ def _set_row(message: data_pb2.Row, path: str, row: object) -> None:
                 check.set_value(message.attributes[key], f"{path}.{key}", item)
 
 
+def _set_table(message: data_pb2.Table, frame: Frame) -> None:
+    """The server works out which column is which, as it would for a file."""
+    pa, table = library("pyarrow"), frame.table
+    message.geometry, message.crs = frame.geometry, _crs_code(frame.crs)
+    while any(pa.types.is_struct(column.type) for column in table.schema):
+        table = table.flatten()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # NaN is the one value that differs from itself.
+        cells = [cell if cell == cell else None for cell in column.to_pylist()]
+        values = [cell for cell in cells if cell is not None]
+        # A column with no values must not give an attribute its type.
+        if values or name == frame.geometry:
+            present = [cell is not None for cell in cells]
+            message.columns.add(name=name, present=present, **_typed(values))
+    if len(table) and not message.columns:
+        raise check.invalid("rows", table.column_names, "a frame with ids and positions")
+
+
+def _crs_code(crs: str) -> str:
+    """Arrow's metadata describes a CRS in JSON, which ends with its code."""
+    code = json.loads(crs).get("id") if crs.startswith("{") else None
+    return f"{code['authority']}:{code['code']}" if code else crs
+
+
+def _typed(values: list[Any]) -> dict[str, Any]:
+    """They are all of one type."""
+    first = values[0] if values else b""
+    if isinstance(first, bool | bytes):
+        return {"booleans" if isinstance(first, bool) else "blobs": values}
+    # A whole number that a double would round stays whole as text.
+    is_exact = isinstance(first, int) and all(abs(value) <= 2**53 for value in values)
+    if is_exact or isinstance(first, float | Decimal):
+        return {"numbers": map(float, values)}
+    if isinstance(first, list):
+        return {"texts": ("; ".join(str(item) for item in items) for items in values)}
+    return {"texts": map(str, values)}
+
+
 def read_row(message: data_pb2.Row) -> dict[str, Any]:
     """The dict that `upsert` would take."""
     row = {field.name: value for field, value in message.ListFields() if field.name in _ROW_FIELDS}
@@ -58,9 +102,12 @@ def read_row(message: data_pb2.Row) -> dict[str, Any]:
     return row
 
 
-def upsert(collection: str, rows: Iterable[Mapping[str, Any]]) -> data_pb2.UpsertRequest:
+def upsert(collection: str, rows: Rows) -> data_pb2.UpsertRequest:
     request = data_pb2.UpsertRequest(collection=check.text("collection", collection))
-    for index, row in enumerate(check.items("rows", rows, "a list of dicts")):
+    if is_frame(rows):
+        _set_table(request.table, read_frame("rows", rows))
+        return request
+    for index, row in enumerate(check.items("rows", rows, "a list of dicts, or a frame")):
         _set_row(request.rows.add(), f"rows[{index}]", row)
     return request
 

@@ -14,6 +14,7 @@ from nearwise.v1 import query_pb2, ranking_pb2
 class WatchCursor(Cursor[Update]):
     # The newest revision at which the last update received is known to hold.
     revision = 0
+    _stamp = ""
     _shown: list[tuple[str, list[str | None]]] | None = None
 
     def __init__(
@@ -32,21 +33,27 @@ class WatchCursor(Cursor[Update]):
         return super()._recover(failure)
 
     def _start(self, stub: Any) -> Any:
-        self._search.min_revision = max(self._search.min_revision, self.revision)
+        if self._established:
+            self._search.min_revision = self.revision
         previous_ids = [object_id for object_id, _ in self._shown or ()]
-        request = ranking_pb2.WatchRequest(search=self._search, previous_ids=previous_ids)
+        request = ranking_pb2.WatchRequest(
+            search=self._search, previous_ids=previous_ids, stamp=self._stamp
+        )
         return self._invoke(stub.Watch, request)
 
     def _accept(self, response: ranking_pb2.WatchResponse) -> None:
         self._progress()
-        self.revision = response.revision
+        self.revision, self._stamp = response.revision, response.stamp
         if response.HasField("update"):
             update = Update(response)
+            self._search.objects = response.update.objects
+            for own, name in zip(self._search.preferences, response.update.features, strict=True):
+                own.features = name
             shown = [
                 (hit.id, [match.feature_id if match else None for match in hit.matches])
                 for hit in update.hits
             ]
             # A new call always starts with the top k, which may be no news.
-            if shown != self._shown:
+            if shown != self._shown or update.restored:
                 self._shown = shown
                 self._items.append(update)

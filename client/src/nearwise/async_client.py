@@ -1,6 +1,6 @@
 """The asyncio client."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal, Self, Unpack
 
 import grpc
@@ -85,7 +85,7 @@ class AsyncClient(AsyncConnection):
     async def upsert(
         self,
         collection: str,
-        rows: Iterable[Mapping[str, Any]],
+        rows: requests.Rows,
         *,
         timeout: float | None = None,
         metadata: Metadata | None = None,

@@ -1,6 +1,6 @@
 """The blocking client."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, Literal, Self, TypeVar, Unpack
 
 import grpc
@@ -96,12 +96,12 @@ class Client(BlockingConnection):
     def upsert(
         self,
         collection: str,
-        rows: Iterable[Mapping[str, Any]],
+        rows: requests.Rows,
         *,
         timeout: float | None = None,
         metadata: Metadata | None = None,
     ) -> int:
-        """Add rows, each in place of the whole row that has its id. Returns the revision."""
+        """Add dicts or a frame, each row in place of the one with its id. Returns the revision."""
         return self._unary(
             self._stub.Upsert, requests.upsert(collection, rows), timeout, metadata
         ).revision

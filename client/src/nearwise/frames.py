@@ -2,10 +2,16 @@
 
 import json
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from nearwise import _checks as check
 from nearwise.tables import library
+
+
+class ArrowStream(Protocol):
+    """What pandas, Arrow, Polars and DuckDB's tables have in common."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 class Frame(NamedTuple):

@@ -165,6 +165,8 @@ class Update(_Tabular):
         self.entered = list(response.update.entered)
         self.left = list(response.update.left)
         self.moved = list(response.update.moved)
+        # The store has lost the revision last heard, as in a restore, so this one may be lower.
+        self.restored = response.update.restored
 
     def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
         return self._response.update.unknown_keywords

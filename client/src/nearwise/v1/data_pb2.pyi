@@ -320,21 +320,95 @@ class UpsertRequest(google.protobuf.message.Message):
 
     COLLECTION_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
+    TABLE_FIELD_NUMBER: builtins.int
     collection: builtins.str
     """An existing collection. Required, unless the server has only one."""
     @property
     def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Row]:
         """At most 100,000, in 16 MiB, with distinct ids."""
 
+    @property
+    def table(self) -> global___Table:
+        """In place of rows, with the same limits."""
+
     def __init__(
         self,
         *,
         collection: builtins.str = ...,
         rows: collections.abc.Iterable[global___Row] | None = ...,
+        table: global___Table | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["collection", b"collection", "rows", b"rows"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["table", b"table"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["collection", b"collection", "rows", b"rows", "table", b"table"]) -> None: ...
 
 global___UpsertRequest = UpsertRequest
+
+@typing.final
+class Table(google.protobuf.message.Message):
+    """Rows under a user's own column names, which are understood as those of an imported file are.
+    Every row needs an id and a position.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: builtins.int
+    GEOMETRY_FIELD_NUMBER: builtins.int
+    CRS_FIELD_NUMBER: builtins.int
+    geometry: builtins.str
+    """A column of WKB that holds the rows' positions or shapes. Default: found by its name, if any."""
+    crs: builtins.str
+    """That of the positions, such as "EPSG:25833". Default: WGS84."""
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
+        """Each with as many cells."""
+
+    def __init__(
+        self,
+        *,
+        columns: collections.abc.Iterable[global___Column] | None = ...,
+        geometry: builtins.str = ...,
+        crs: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "crs", b"crs", "geometry", b"geometry"]) -> None: ...
+
+global___Table = Table
+
+@typing.final
+class Column(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    PRESENT_FIELD_NUMBER: builtins.int
+    NUMBERS_FIELD_NUMBER: builtins.int
+    TEXTS_FIELD_NUMBER: builtins.int
+    BOOLEANS_FIELD_NUMBER: builtins.int
+    BLOBS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def present(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """For each row, whether it has a value. One of the lists below holds those values, in order."""
+
+    @property
+    def numbers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def booleans(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]: ...
+    @property
+    def blobs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        present: collections.abc.Iterable[builtins.bool] | None = ...,
+        numbers: collections.abc.Iterable[builtins.float] | None = ...,
+        texts: collections.abc.Iterable[builtins.str] | None = ...,
+        booleans: collections.abc.Iterable[builtins.bool] | None = ...,
+        blobs: collections.abc.Iterable[builtins.bytes] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["blobs", b"blobs", "booleans", b"booleans", "name", b"name", "numbers", b"numbers", "present", b"present", "texts", b"texts"]) -> None: ...
+
+global___Column = Column
 
 @typing.final
 class UpsertResponse(google.protobuf.message.Message):

@@ -449,6 +449,12 @@ class WatchRequest(google.protobuf.message.Message):
 
     SEARCH_FIELD_NUMBER: builtins.int
     PREVIOUS_IDS_FIELD_NUMBER: builtins.int
+    STAMP_FIELD_NUMBER: builtins.int
+    stamp: builtins.str
+    """On reconnecting, the stamp last heard. If the store has lost that revision, as in a restore from
+    a backup, min_revision is ignored and the first update says so. Without a stamp that is noticed
+    only until the store has as many revisions again. Default: none.
+    """
     @property
     def search(self) -> nearwise.v1.query_pb2.SearchRequest:
         """With k at most 1,000 and no resume_token. To reconnect without going back in time, set its
@@ -466,9 +472,10 @@ class WatchRequest(google.protobuf.message.Message):
         *,
         search: nearwise.v1.query_pb2.SearchRequest | None = ...,
         previous_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        stamp: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["search", b"search"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["previous_ids", b"previous_ids", "search", b"search"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["previous_ids", b"previous_ids", "search", b"search", "stamp", b"stamp"]) -> None: ...
 
 global___WatchRequest = WatchRequest
 
@@ -479,8 +486,11 @@ class WatchResponse(google.protobuf.message.Message):
     REVISION_FIELD_NUMBER: builtins.int
     UPDATE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    STAMP_FIELD_NUMBER: builtins.int
     revision: builtins.int
-    """Never falls, and rises from each update to the next. A slow reader skips revisions."""
+    """Never falls within a call, and rises from each update to the next. A slow reader skips revisions."""
+    stamp: builtins.str
+    """Tells this revision from one of the same number in another history of the store. Opaque."""
     @property
     def update(self) -> global___RankingUpdate:
         """Sent first, then when the members, their order or their explaining features change."""
@@ -495,9 +505,10 @@ class WatchResponse(google.protobuf.message.Message):
         revision: builtins.int = ...,
         update: global___RankingUpdate | None = ...,
         progress: global___Progress | None = ...,
+        stamp: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["event", b"event", "progress", b"progress", "update", b"update"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["event", b"event", "progress", b"progress", "revision", b"revision", "update", b"update"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event", b"event", "progress", b"progress", "revision", b"revision", "stamp", b"stamp", "update", b"update"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["update", "progress"] | None: ...
 
 global___WatchResponse = WatchResponse
@@ -512,6 +523,15 @@ class RankingUpdate(google.protobuf.message.Message):
     MOVED_FIELD_NUMBER: builtins.int
     UNKNOWN_KEYWORDS_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
+    OBJECTS_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
+    RESTORED_FIELD_NUMBER: builtins.int
+    objects: builtins.str
+    """The collections that the watch keeps to: its objects, and each preference's features. Name them
+    on reconnecting, since an empty name stops being enough once there are more.
+    """
+    restored: builtins.bool
+    """The store no longer has the revision last heard, so this one may be lower."""
     @property
     def hits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hit]:
         """What Search gives at this revision."""
@@ -534,6 +554,8 @@ class RankingUpdate(google.protobuf.message.Message):
     def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HitColumns]:
         """In place of hits, if the search asked for columns."""
 
+    @property
+    def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -543,8 +565,11 @@ class RankingUpdate(google.protobuf.message.Message):
         moved: collections.abc.Iterable[builtins.str] | None = ...,
         unknown_keywords: collections.abc.Iterable[global___UnknownKeyword] | None = ...,
         columns: collections.abc.Iterable[global___HitColumns] | None = ...,
+        objects: builtins.str = ...,
+        features: collections.abc.Iterable[builtins.str] | None = ...,
+        restored: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "entered", b"entered", "hits", b"hits", "left", b"left", "moved", b"moved", "unknown_keywords", b"unknown_keywords"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]) -> None: ...
 
 global___RankingUpdate = RankingUpdate
 

@@ -23,11 +23,11 @@ class LoadSummary:
     notes: list[str] = field(default_factory=list)
     # Where the loaded row with an index came from, as in "line 7".
     place: Callable[[int], str] = field(default=lambda index: f"row {index + 1}", compare=False)
-    _first_skipped: dict[str, str] = field(default_factory=dict)
+    first_skipped: dict[str, str] = field(default_factory=dict)
 
     def skip(self, cause: str, count: int, first: str) -> None:
         self.skipped[cause] += count
-        self._first_skipped.setdefault(cause, first)
+        self.first_skipped.setdefault(cause, first)
 
     def __str__(self) -> str:
         lines = [f"{role}: {source}" for role, source in self.columns.items()]
@@ -37,7 +37,7 @@ class LoadSummary:
                 shown[_ATTRIBUTES_SHOWN:] = [f"and {len(shown) - _ATTRIBUTES_SHOWN:,} more"]
             lines.append("attributes: " + ", ".join(shown))
         for cause, count in self.skipped.items():
-            lines.append(f"skipped {count:,}: {cause} (first: {self._first_skipped[cause]})")
+            lines.append(f"skipped {count:,}: {cause} (first: {self.first_skipped[cause]})")
         lines += [f"note: {note}" for note in self.notes]
         title = f"{self.file}: loaded {self.loaded:,} {self.kind}"
         return "\n  ".join(map(printable, [title, *lines]))

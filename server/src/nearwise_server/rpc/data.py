@@ -21,6 +21,7 @@ from nearwise_server.rpc.wire import limits
 from nearwise_server.rpc.wire.collection_messages import describe
 from nearwise_server.rpc.wire.enum_fields import member
 from nearwise_server.rpc.wire.row_messages import messages_of, rows_of
+from nearwise_server.rpc.wire.table_messages import row_count, rows_of_table
 from nearwise_server.telemetry.metrics import ROWS_WRITTEN, WRITE, Metrics
 
 if TYPE_CHECKING:
@@ -56,15 +57,19 @@ class Data:
 
     async def upsert(self, call: Call) -> bytes:
         request = call.request(data_pb2.UpsertRequest, limits.MAX_WRITE_REQUEST_BYTES)
-        check_size("rows", len(request.rows), limits.MAX_ROWS, "entries")
+        count = len(request.rows) + row_count(request.table)
+        check_size("rows", count, limits.MAX_ROWS, "entries")
+        if request.rows and request.HasField("table"):
+            raise UserError("give either rows or table, not both", field="table")
 
         def change(snapshot: Snapshot) -> Change:
             collection = snapshot.collection(request.collection)
-            return Upsert(
-                collection.name, rows_of(request.rows, collection.kind, collection.planar)
-            )
+            name, kind, planar = collection.name, collection.kind, collection.planar
+            if request.HasField("table"):
+                return Upsert(name, rows_of_table(request.table, kind, planar))
+            return Upsert(name, rows_of(request.rows, kind, planar))
 
-        revision = await self._write(call, change, len(request.rows))
+        revision = await self._write(call, change, count)
         return data_pb2.UpsertResponse(revision=revision).SerializeToString()
 
     async def delete(self, call: Call) -> bytes:

@@ -49,18 +49,15 @@ class Revisions:
         # The revisions up to this one that calls still hold may be of a lost history.
         self._restored_after = 0
 
-    @property
-    def stamp(self) -> str:
-        """Names the history of the newest revision. It is empty for plain files."""
-        return self.newest.stamp
-
     async def passed_through(self, revision: int, stamp: str) -> bool:
-        """Whether the store's history has that revision, even if this server is yet to see it."""
-        if (revision, stamp) == (self.newest.revision, self.stamp):
+        """Whether the store has that revision, even if this server is yet to see it.
+
+        With no stamp, any revision of that number will do.
+        """
+        if self.live is None or (revision, stamp) == (self.newest.revision, self.newest.stamp):
             return True
-        if self.live is None:
-            return False
-        return await self._lookups.run(partial(self.live.passed_through, revision, stamp))
+        position = await self._lookups.run(partial(self.live.position_of, revision))
+        return position is not None and stamp in ("", position.stamp)
 
     def restored(self) -> None:
         self._restored_after = self.newest.revision
@@ -125,7 +122,7 @@ class Revisions:
         live = self.live
         if live and revision > self.newest.revision:
             # One that the store lacks was lost in a restore, and no wait would bring it.
-            if not await self._lookups.run(partial(live.position_of, revision)):
+            if not await self.passed_through(revision, ""):
                 return None
             await self.at_least(revision, "resume_token")
         if revision == self.newest.revision:

@@ -14,7 +14,6 @@ from nearwise.v1.ranking_pb2 import SearchResponse
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.limits import check_size
 from nearwise_server.model.query import Query
-from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
@@ -55,14 +54,15 @@ class Topic:
         self._runner = runner
         self._time_limit = time_limit
         self._query = Query(())
-        self._objects = ""
-        self._features: set[str] = set()
+        # The request names its collections.
+        self.objects = request.objects
+        self.features = [preference.features for preference in request.preferences]
         # The objects written since `revision`, or None where only a new search will do.
         self._written: set[str] | None = None
         self._stale = asyncio.Event()
         self._stale.set()
 
-        self.revision = -1
+        self.revision, self.stamp = -1, ""
         self.result = SearchResponse()
         # The members in order, each with the features that explain it.
         self.outline: list[tuple[str, ...]] = []
@@ -82,10 +82,10 @@ class Topic:
         for collection, ids in writes or ():
             if self._written is None:
                 return
-            if collection in self._features:
+            if collection in self.features:
                 # Even one far away changes the words' weights.
                 self._written = None
-            elif collection == self._objects:
+            elif collection == self.objects:
                 too_many = ids is None or len(self._written) + len(ids) > MAX_CHECKED_IDS
                 self._written = None if too_many else self._written.union(ids or ())
 
@@ -109,7 +109,7 @@ class Topic:
         previous = self.outline
         if written is None or (written and await self._could_matter(snapshot, written)):
             await self._search_again(snapshot)
-        self.revision = snapshot.revision
+        self.revision, self.stamp = snapshot.revision, snapshot.stamp
         if self.outline != previous or self.awaited:
             self.awaited = False
             self._wake()
@@ -128,13 +128,6 @@ class Topic:
 
     async def _search_again(self, snapshot: Snapshot) -> None:
         self._query = query = query_of(self._request, snapshot)
-        self._objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects").name
-        self._features = {
-            snapshot.collection(
-                preference.features, Kind.FEATURES, f"preferences[{index}].features"
-            ).name
-            for index, preference in enumerate(query.preferences)
-        }
         self.result = await self._run(snapshot, query, suggest=self.revision < 0)
         hits: Sequence[Any] = self.result.hits or hits_of(*map(Columns.read, self.result.columns))
         self.outline = [(hit.id, *(m.feature_id if m else "" for m in hit.matches)) for hit in hits]

@@ -7,9 +7,11 @@ from copy import copy
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import WatchRequest, WatchResponse
+from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change, Delete, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid
-from nearwise_server.model.limits import check_size
+from nearwise_server.model.limits import MOST_PREFERENCES, check_size
+from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.topic import MAX_CHECKED_IDS, Topic, Touched
@@ -51,19 +53,21 @@ class Watches:
     async def watch(self, call: Call) -> None:
         request = call.request(WatchRequest)
         _check(request)
-        await self._revisions.at_least(request.search.min_revision)
+        restored = await self._was_lost(request)
+        snapshot = await self._revisions.at_least(0 if restored else request.search.min_revision)
         request.search.ClearField("min_revision")
-        joined_at = self._revisions.newest.revision
+        _name_collections(request.search, snapshot)
         with self._subscription(request.search) as (topic, waker):
-            while topic.revision < joined_at:
+            while topic.revision < snapshot.revision:
                 topic.awaited = True
                 await _news(topic, waker)
             # Nothing is queued: a reader that was slow finds only the latest state.
             ids, outline = list(request.previous_ids), None
             while True:
-                response = WatchResponse(revision=topic.revision)
+                response = WatchResponse(revision=topic.revision, stamp=topic.stamp)
                 if topic.outline != outline:
                     outline, ids = topic.outline, _describe_update(response, topic, ids)
+                    response.update.restored, restored = restored, False
                     self._metrics.add(WATCH_UPDATES)
                 else:
                     response.progress.SetInParent()
@@ -72,6 +76,21 @@ class Watches:
                     async with asyncio.timeout(PROGRESS_SECONDS):
                         while topic.outline == outline:
                             await _news(topic, waker)
+
+    async def _was_lost(self, request: WatchRequest) -> bool:
+        """Whether a caller that reconnects last heard a revision that the store no longer has."""
+        revisions, heard = self._revisions, request.search.min_revision
+        await revisions.at_least(0)
+        is_ahead = request.previous_ids and heard > revisions.newest.revision
+        if revisions.live is None or not (request.stamp or is_ahead):
+            return False
+        try:
+            return not await revisions.passed_through(heard, request.stamp)
+        except UserError as error:
+            # A watch outlasts an outage. If it is ahead, it will be refused and will ask again.
+            if error.reason is Reason.STORE_UNAVAILABLE:
+                return False
+            raise
 
     @contextmanager
     def _subscription(self, search: SearchRequest) -> Iterator[tuple[Topic, asyncio.Event]]:
@@ -115,12 +134,23 @@ def _check(request: WatchRequest) -> None:
     check_size("request", request.ByteSize(), limits.MAX_WATCH_REQUEST_BYTES, "bytes")
 
 
+def _name_collections(search: SearchRequest, snapshot: Snapshot) -> None:
+    """An empty name stands for the only collection of its kind, which it may not stay."""
+    check_size("preferences", len(search.preferences), MOST_PREFERENCES, "entries")
+    search.objects = snapshot.collection(search.objects, Kind.OBJECTS, "objects").name
+    for index, preference in enumerate(search.preferences):
+        field = f"preferences[{index}].features"
+        preference.features = snapshot.collection(preference.features, Kind.FEATURES, field).name
+
+
 def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[str]) -> list[str]:
     """Returns the members' ids."""
     ranks = {member[0]: rank for rank, member in enumerate(topic.outline)}
     previous_ranks = {hit_id: rank for rank, hit_id in enumerate(previous)}
     update = response.update
     update.SetInParent()
+    update.objects = topic.objects
+    update.features.extend(topic.features)
     update.hits.extend(topic.result.hits)
     update.columns.extend(topic.result.columns)
     update.unknown_keywords.extend(topic.result.header.unknown_keywords)
@@ -144,6 +174,5 @@ def _touched(changes: Sequence[Change] | None) -> list[Touched] | None:
         elif isinstance(change, Delete):
             writes.append(Touched(change.collection, change.ids))
         else:
-            # Any collection that comes or goes can change what an empty name stands for.
-            return None
+            writes.append(Touched(change.collection, None))
     return writes
