@@ -57,6 +57,7 @@ def test_every_field_of_the_api_is_an_option():
     whole = set(query_pb2.SearchRequest.DESCRIPTOR.fields_by_name) - {
         "preferences",
         "whole_ranking",
+        "columns",
     }
     assert set(SearchOptions.__annotations__) == whole | own - {"keywords"}
 

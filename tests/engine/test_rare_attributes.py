@@ -2,7 +2,6 @@
 
 import operator
 import random
-from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -112,7 +111,8 @@ def test_rows_hits_and_conditions_agree_with_dictionaries(seed, tmp_path):
                 )
             }
             query = Query([Preference("cafe")], k=None, where=[Condition(name, test, values)])
-            assert {hit.id for hit in run(state, replace(query, attributes=[])).hits} == passing
+            found = {hit.id: hit.attributes for hit in run(state, query).hits}
+            assert found == {id_: expected[id_] for id_ in passing}
 
 
 def test_a_rare_attribute_serves_as_a_quality():

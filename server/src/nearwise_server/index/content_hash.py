@@ -14,6 +14,8 @@ def content_hash(collections: Mapping[str, Rows], seed: int = 0) -> int:
     digest = xxh3_64(seed=seed)
     for name, rows in sorted(collections.items()):
         digest.update(repr((name, rows.kind, rows.planar, rows.table.schema.names)).encode())
+        # Rare attributes are not among the table's columns.
+        digest.update("\0".join(rows.rare_attributes).encode())
         for start in range(0, len(rows), _BATCH_ROWS):
             for batch in rows.table.slice(start, _BATCH_ROWS).combine_chunks().to_batches():
                 digest.update(batch.serialize())

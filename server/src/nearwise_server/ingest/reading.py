@@ -30,6 +30,7 @@ from nearwise_server.ingest.summary import LoadSummary
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.escaping import printable
 from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.sparse import thinned
 from nearwise_server.model.validation import Fault, find_faults
 
 _READERS: dict[str, Callable[[Load], Source]] = {
@@ -183,7 +184,7 @@ def _attributes(
         elif name in attributes:
             raise UserError(f"two columns are called {name!r}; rename one")
         else:
-            attributes[name] = column
+            attributes[name] = thinned(column, source.table.num_columns)
     return attributes
 
 

@@ -6,7 +6,9 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
+from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.model.query import Query
 from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
@@ -14,6 +16,7 @@ from nearwise_server.rpc.search_recorder import SearchRecorder
 from nearwise_server.rpc.wire.limits import MIB, SMALL_ANSWER_BYTES
 from nearwise_server.rpc.wire.refusals import overloaded
 from nearwise_server.rpc.wire.responses import Responses, suggestions
+from nearwise_server.rpc.wire.resume_tokens import Place, Tokens
 from nearwise_server.settings import Settings
 
 # Gets each message but the last, and b"" after a slice that found nothing.
@@ -22,6 +25,7 @@ Send = Callable[[bytes], Awaitable[None]]
 # A search is short until it has had this many slices, or has sent more than a small answer.
 _SHORT_SLICES = 10
 _MAX_WAITING_SUGGESTIONS = 8
+_MOST_ENTRIES_ON_LOOP, _ENTRIES_OF_A_CONDITION = 3000, 100
 
 
 class _Open(NamedTuple):
@@ -39,6 +43,18 @@ class Runner:
         # Rankings that outlived their first slice, the one stalled for longest first.
         self._open: dict[Responses, _Open] = {}
         self.memory = 0
+
+    async def open(
+        self, snapshot: Snapshot, query: Query, tokens: Tokens, after: Place | None = None
+    ) -> Responses:
+        """Looking up long lists of conditions, values or ids is no work for the event loop."""
+        entries = len(query.ids or ())
+        for conditions in (query.where, *(preference.where for preference in query.preferences)):
+            for condition in conditions:
+                entries += _ENTRIES_OF_A_CONDITION + len(condition.values)
+        if entries > _MOST_ENTRIES_ON_LOOP:
+            return await self._reads.run(partial(Responses, snapshot, query, tokens, after))
+        return Responses(snapshot, query, tokens, after)
 
     async def suggest(self, responses: Responses) -> None:
         """Suggestions are a courtesy, and the first thing to go under load."""

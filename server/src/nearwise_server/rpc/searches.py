@@ -128,12 +128,11 @@ class Searches:
             )
             if large:
                 query = await call.off_the_loop(partial(query_of, request, snapshot))
-        began = monotonic()
-        responses = Responses(snapshot, query or query_of(request, snapshot), tokens, after)
+        query = query or query_of(request, snapshot)
+        responses = await self._runner.open(snapshot, query, tokens, after)
         if responses.unknown_keywords:
             await self._runner.suggest(responses)
-            began = monotonic()
-        return responses, self._runner.step(responses, began, recorder)
+        return responses, self._runner.step(responses, monotonic(), recorder)
 
     def _deadline(self, call: Call, start: float) -> float:
         """gRPC enforces the caller's own deadline."""

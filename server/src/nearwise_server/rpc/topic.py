@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -18,8 +19,8 @@ from nearwise_server.rpc.revisions import Revisions
 from nearwise_server.rpc.runner import Runner
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
 from nearwise_server.rpc.wire import limits
+from nearwise_server.rpc.wire.parsing import PIECE_BYTES
 from nearwise_server.rpc.wire.query_messages import query_of
-from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Tokens
 
 # Past this many written objects, searching again is quicker than checking them.
@@ -48,6 +49,7 @@ class Topic:
         time_limit: float,
     ):
         self._request = request
+        self._is_large = request.ByteSize() > PIECE_BYTES
         self._tokens = Tokens(request, revisions.identity)
         self._revisions = revisions
         self._lanes = lanes
@@ -127,7 +129,8 @@ class Topic:
         return bool((await self._run(snapshot, probe, suggest=False)).resume_token)
 
     async def _search_again(self, snapshot: Snapshot) -> None:
-        self._query = query = query_of(self._request, snapshot)
+        read = partial(query_of, self._request, snapshot)
+        self._query = query = await asyncio.to_thread(read) if self._is_large else read()
         self.result = await self._run(snapshot, query, suggest=self.revision < 0)
         hits: Sequence[Any] = self.result.hits or hits_of(*map(Columns.read, self.result.columns))
         self.outline = [(hit.id, *(m.feature_id if m else "" for m in hit.matches)) for hit in hits]
@@ -140,11 +143,10 @@ class Topic:
             result.extend(message)
             check_size("the watched ranking", len(result), limits.MAX_WATCH_BYTES, "bytes")
 
-        began = monotonic()
-        responses = Responses(snapshot, query, self._tokens)
+        responses = await self._runner.open(snapshot, query, self._tokens)
         if suggest:
             await self._runner.suggest(responses)
-            began = monotonic()
+        began = monotonic()
         first = self._runner.step(responses, began, None)
         await keep(
             await self._runner.finish(responses, first, keep, began + self._time_limit, None)

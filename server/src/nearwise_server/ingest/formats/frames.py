@@ -1,10 +1,36 @@
 """Tables that are already in memory."""
 
+import pyarrow as pa
+
 from nearwise.frames import Frame
-from nearwise_server.ingest.formats.parquet import flatten
-from nearwise_server.ingest.source import GEOMETRY, Source
+from nearwise_server.ingest.source import GEOMETRY, UNNAMED, Source
+from nearwise_server.model.errors import UserError
 
 
 def frame_source(frame: Frame) -> Source:
     table = frame.table.rename_columns({frame.geometry: GEOMETRY} if frame.geometry else {})
     return Source.in_order(flatten(table), "row", frame.crs)
+
+
+def flatten(table: pa.Table) -> pa.Table:
+    """Plain columns: a struct's fields become `names.primary`, and encodings are undone."""
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in columns:
+            raise UserError(f"two columns are called {name!r}; rename one")
+        columns[name or UNNAMED] = plain_column(column)
+    return pa.table(columns)
+
+
+def plain_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(column.type, pa.BaseExtensionType):
+        column = column.cast(column.type.storage_type)
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if column.type in (pa.string(), pa.string_view(), pa.null()):
+        return column.cast(pa.large_string())
+    if column.type in (pa.binary(), pa.binary_view()):
+        return column.cast(pa.large_binary())
+    return column

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nearwise_server.ingest.formats.parquet import flatten
+from nearwise_server.ingest.formats.frames import flatten
 from nearwise_server.ingest.sizes import check_archive
 from nearwise_server.ingest.source import GEOMETRY, Load, Source, choose_layer
 from nearwise_server.model.errors import UserError
