@@ -4,12 +4,12 @@ import argparse
 import os
 
 from benchmarks.datasets import RECIPES
-from benchmarks.interfaces import interfaces
-from benchmarks.paper import paper
-from benchmarks.peer_postgis import postgis
-from benchmarks.preferences import cliffs, three_preferences
-from benchmarks.search import footprint, one_preference
-from benchmarks.subject import Subject
+from benchmarks.speed.interfaces import interfaces
+from benchmarks.speed.paper import paper
+from benchmarks.speed.peer_postgis import postgis
+from benchmarks.speed.preferences import cliffs, three_preferences
+from benchmarks.speed.search import footprint, one_preference
+from benchmarks.speed.subject import Subject
 
 SUITES = {
     "search": one_preference,

@@ -10,7 +10,7 @@ from grpc._cython import cygrpc
 
 import nearwise
 from nearwise import Away, Circle, Client, Near, Preference, SearchOptions
-from nearwise._search_request import search_request
+from nearwise._requests.search import search_request
 from nearwise.v1 import query_pb2
 from tests.client.support import FLATS, refusing_address
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from nearwise_server.ingest.swapped_axes import swapped_axes_warnings
+from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
 from nearwise_server.model.rows import Kind
 
 PLAIN = "id,name,lat,lon,price\n0870,Café,52.5,13.4,7.5\nb,Bar,52.6,13.5,8\n"

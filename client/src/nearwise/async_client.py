@@ -6,9 +6,9 @@ from typing import Any, Literal, Self, Unpack
 import grpc
 import grpc.aio
 
-from nearwise import _data_requests as requests
 from nearwise._metadata import Metadata
-from nearwise._search_request import search_request
+from nearwise._requests import data as requests
+from nearwise._requests.search import search_request
 from nearwise.async_streams import (
     AsyncConnection,
     AsyncResultStream,

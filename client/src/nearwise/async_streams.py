@@ -10,10 +10,10 @@ import grpc
 import grpc.aio
 
 from nearwise import tables
-from nearwise._cursor import Cursor, Item
-from nearwise._many_cursor import ManyCursor
-from nearwise._search_cursor import SearchCursor
-from nearwise._watch_cursor import WatchCursor
+from nearwise._cursors.base import Cursor, Item
+from nearwise._cursors.many import ManyCursor
+from nearwise._cursors.search import SearchCursor
+from nearwise._cursors.watch import WatchCursor
 from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import SearchResult, Update

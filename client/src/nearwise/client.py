@@ -5,9 +5,9 @@ from typing import Any, Literal, Self, TypeVar, Unpack
 
 import grpc
 
-from nearwise import _data_requests as requests
 from nearwise._metadata import Metadata
-from nearwise._search_request import search_request
+from nearwise._requests import data as requests
+from nearwise._requests.search import search_request
 from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
 from nearwise.results import Collection

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import grpc
 
-from nearwise._cursor import Cursor, Item
-from nearwise._many_cursor import ManyCursor
-from nearwise._search_cursor import SearchCursor
-from nearwise._watch_cursor import WatchCursor
+from nearwise._cursors.base import Cursor, Item
+from nearwise._cursors.many import ManyCursor
+from nearwise._cursors.search import SearchCursor
+from nearwise._cursors.watch import WatchCursor
 from nearwise.connection import Connection
 from nearwise.hits import Hit
 from nearwise.results import HitStream, SearchResult, Stats, Update

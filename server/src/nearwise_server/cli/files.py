@@ -63,7 +63,7 @@ class DataFile:
 
 
 def load(files: Sequence[DataFile]) -> dict[str, Rows]:
-    from nearwise_server.ingest.swapped_axes import swapped_axes_warnings
+    from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
 
     loaded = {file.collection: _read_one_of_several(file) for file in files}
     for warning in swapped_axes_warnings(loaded.values()):

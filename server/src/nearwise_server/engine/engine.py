@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from nearwise import Collection, NearwiseError
 from nearwise import _checks as check
-from nearwise._search_request import search_request
+from nearwise._requests.search import search_request
 from nearwise.errors import from_status
 from nearwise.query import Preferences
 from nearwise_server.engine import saving
@@ -20,8 +20,8 @@ from nearwise_server.engine.stream import EngineStream
 from nearwise_server.index.content_hash import content_hash
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.visitors import with_visitors
+from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
 from nearwise_server.ingest.summary import LoadSummary
-from nearwise_server.ingest.swapped_axes import swapped_axes_warnings
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.model.validation import check_collection_name

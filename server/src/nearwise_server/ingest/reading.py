@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from nearwise.frames import Frame
 from nearwise_server.ingest import values
-from nearwise_server.ingest.feature_text import feature_text, text_column
 from nearwise_server.ingest.formats.delimited import read_delimited
 from nearwise_server.ingest.formats.frames import frame_source
 from nearwise_server.ingest.formats.gis import read_gis
@@ -22,9 +21,10 @@ from nearwise_server.ingest.formats.json_files import read_json, read_json_lines
 from nearwise_server.ingest.formats.osm import read_osm
 from nearwise_server.ingest.formats.parquet import read_parquet
 from nearwise_server.ingest.formats.workbook import read_workbook
-from nearwise_server.ingest.layout import Layout, find_layout
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.positions import read_positions
+from nearwise_server.ingest.roles.feature_text import feature_text, text_column
+from nearwise_server.ingest.roles.layout import Layout, find_layout
+from nearwise_server.ingest.roles.positions import read_positions
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 from nearwise_server.ingest.summary import LoadSummary
 from nearwise_server.model.errors import UserError, invalid

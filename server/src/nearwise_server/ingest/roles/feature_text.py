@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from nearwise_server.ingest import values
 from nearwise_server.ingest.aliases import Aliases
-from nearwise_server.ingest.layout import Layout
 from nearwise_server.ingest.osm_tags import tag_words
+from nearwise_server.ingest.roles.layout import Layout
 from nearwise_server.ingest.source import Load
 from nearwise_server.model.errors import UserError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import grpc
 
-from nearwise._cursor import Cursor
+from nearwise._cursors.base import Cursor
 from nearwise.connection import CallOptions, Connection
 from nearwise.results import Update
 from nearwise.v1 import query_pb2, ranking_pb2

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import print_table
-from benchmarks.peer_scipy import Corpus
 from benchmarks.postgres import running_postgres
-from benchmarks.search import RELEVANCES, served_scores
-from benchmarks.subject import RADIUS, Subject, check_equal, measure
+from benchmarks.speed.peer_scipy import Corpus
+from benchmarks.speed.search import RELEVANCES, served_scores
+from benchmarks.speed.subject import RADIUS, Subject, check_equal, measure
 
 TIME_OUT_SECONDS = 30
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import grpc
 
-from nearwise._cursor import Cursor, log
+from nearwise._cursors.base import Cursor, log
 from nearwise.connection import CallOptions, Connection
 from nearwise.hits import Hit, UnreadHits
 from nearwise.results import Answer, Stats, runs_of

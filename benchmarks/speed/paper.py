@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.harness import print_table
-from benchmarks.subject import Subject, check_equal, measure
+from benchmarks.speed.subject import Subject, check_equal, measure
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.query import Algorithm, Preference, Query, Relevance

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.datasets import KM_PER_DEGREE
 from benchmarks.harness import print_table
-from benchmarks.subject import RADIUS, Subject, check_equal, measure
+from benchmarks.speed.subject import RADIUS, Subject, check_equal, measure
 from nearwise import Near
 from nearwise_server.model.query import Condition, Operator, Preference, Query
 from nearwise_server.model.rows import Box

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import NEARWISE, print_table, timed
-from benchmarks.subject import Subject, measure
+from benchmarks.speed.subject import Subject, measure
 from nearwise import AsyncClient
 from nearwise.v1 import query_pb2, service_pb2_grpc
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nearwise_server.ingest import values
 from nearwise_server.ingest.column_names import named
-from nearwise_server.ingest.layout import PAIR, Layout
+from nearwise_server.ingest.roles.layout import PAIR, Layout
 from nearwise_server.ingest.source import Load, Source
 from nearwise_server.model import shapes
 from nearwise_server.model.errors import UserError, invalid

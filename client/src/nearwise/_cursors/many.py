@@ -7,8 +7,8 @@ from typing import Any
 
 from nearwise import _checks as check
 from nearwise import errors
-from nearwise._cursor import Cursor
-from nearwise._search_request import search_request
+from nearwise._cursors.base import Cursor
+from nearwise._requests.search import search_request
 from nearwise.connection import CallOptions, Connection
 from nearwise.query import Preference, Preferences, Query
 from nearwise.results import SearchResult

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import print_table
-from benchmarks.subject import RADIUS, Subject, check_equal, measure
+from benchmarks.speed.subject import RADIUS, Subject, check_equal, measure
 from nearwise_server.model.query import Preference, Query, Relevance
 
 RELEVANCES = ("coverage", "cosine")

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.datasets import dataset
 from benchmarks.harness import Server, health_check, running_server, timed
-from benchmarks.peer_scipy import Corpus, SciPyPeer
+from benchmarks.speed.peer_scipy import Corpus, SciPyPeer
 from nearwise import Client
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.query import Query, Stats
