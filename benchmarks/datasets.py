@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from nearwise_server.cache_folder import cache_folder
@@ -39,6 +40,17 @@ RECIPES = {
     "one-city": Recipe(300_000, 2_000_000, cities=1),
     "long-texts": Recipe(100_000, 500_000, text_words=60),
 }
+# Berlin's own listings and places, stamped onto towns.
+TOWNS = {
+    "towns-16k-400k": Recipe(16_000, 400_000, cities=250),
+    "towns-10k-2.5M": Recipe(10_000, 2_500_000, cities=1500),
+    "towns-1M-5M": Recipe(1_000_000, 5_000_000, cities=3000),
+}
+# What people ask to live near. Each is 0.4% to 4% of Berlin's places.
+EVERYDAY = [
+    *("supermarket", "subway", "pharmacy", "school", "museum", "cafe", "bakery", "pub", "bar"),
+    *("bank", "dentist", "playground", "theatre", "hairdresser", "nursery", "nightclub"),
+]
 
 
 @dataclass
@@ -66,6 +78,15 @@ class Dataset:
             drawn[vocabulary[np.searchsorted(cumulative, rng.random() * cumulative[-1])]] = None
         return " ".join(drawn)
 
+    def wishes(self, rng: np.random.Generator, count: int) -> list[str]:
+        """Everyday kinds of place, drawn evenly. Generated words stand in at the same shares."""
+        if self.name in (*TOWNS, "berlin"):
+            return rng.choice(EVERYDAY, count, replace=False).tolist()
+        vocabulary, cumulative = self._words
+        shares = np.diff(cumulative, prepend=0) / pq.read_metadata(self.features).num_rows
+        fitting = np.flatnonzero((shares >= 0.004) & (shares <= 0.04))
+        return [vocabulary[word] for word in rng.choice(fitting, count, replace=False)]
+
 
 def dataset(name: str) -> Dataset:
     """A recipe's data or, for "berlin", the two CSV files in the folder $NEARWISE_BERLIN."""
@@ -76,7 +97,7 @@ def dataset(name: str) -> Dataset:
     data = Dataset(name, folder / "objects.parquet", folder / "features.parquet")
     if not data.features.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        objects, features = generate(RECIPES[name])
+        objects, features = stamp_berlin(TOWNS[name]) if name in TOWNS else generate(RECIPES[name])
         pq.write_table(objects, data.objects)
         pq.write_table(features, folder / "partial")
         (folder / "partial").rename(data.features)
@@ -105,6 +126,32 @@ def generate(recipe: Recipe, seed: int = 1) -> tuple[pa.Table, pa.Table]:
         "text": _phrases(rng, vocabulary, recipe.features, recipe.text_words, flatness=2),
     }
     return pa.table(objects), pa.table(features)
+
+
+def stamp_berlin(recipe: Recipe, seed: int = 1) -> tuple[pa.Table, pa.Table]:
+    """Each town is a sample of Berlin, turned, and shrunk so that places stay about as dense."""
+    rng, berlin = np.random.default_rng(seed), dataset("berlin")
+    listings, places = map(pyarrow.csv.read_csv, (berlin.objects, berlin.features))
+    shares = np.arange(1, recipe.cities + 1) ** -0.5
+    shares /= shares.sum()
+    centres = rng.uniform((28, -122), (52, -72), (recipe.cities, 2))
+    scales = np.sqrt(shares * recipe.features / len(places))
+    turns = scales * np.exp(2j * np.pi * rng.random(recipe.cities))
+
+    def stamp(table: pa.Table, prefix: str, count: int) -> pa.Table:
+        sizes = rng.multinomial(count, shares)
+        picks = [rng.choice(len(table), size, replace=size > len(table)) for size in sizes]
+        shuffle = rng.permutation(count)
+        table = table.take(np.concatenate(picks)[shuffle])
+        town = np.repeat(np.arange(recipe.cities), sizes)[shuffle]
+        east = (table["lon"].to_numpy() - 13.4) * np.cos(np.radians(52.5))
+        offsets = (east + 1j * (table["lat"].to_numpy() - 52.5)) * turns[town]
+        lat = centres[town, 0] + offsets.imag
+        lon = centres[town, 1] + offsets.real / np.cos(np.radians(lat))
+        moved = {"id": _ids(prefix, count), "lat": lat.round(7), "lon": lon.round(7)}
+        return pa.table({name: moved.get(name, table[name]) for name in table.column_names})
+
+    return stamp(listings, "o", recipe.objects), stamp(places, "f", recipe.features)
 
 
 def _positions(rng: np.random.Generator, count: int, cities: int) -> np.ndarray:

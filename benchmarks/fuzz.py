@@ -128,6 +128,7 @@ def extreme_value(rng: random.Random, field: FieldDescriptor) -> object:
         return rng.choice([text for text in TEXTS if text not in ("flats", "places")])
     return rng.choice(
         {
+            field.TYPE_BYTES: [b"", b"\x01\x01\x00\x00\x00" + bytes(16), b"\xff" * 100],
             field.TYPE_DOUBLE: DOUBLES,
             field.TYPE_STRING: TEXTS,
             field.TYPE_BOOL: [True, False],

@@ -24,7 +24,9 @@ def _point(subject: Subject, asked: list[str], k: int = DEFAULT_K) -> dict[Algor
     for keywords in asked:
         query = Query([Preference(keywords, relevance=Relevance.COSINE)], k=k)
         try:
-            ms, results = measure(subject.engine, [replace(query, algorithm=one) for one in runs])
+            ms, results = measure(
+                subject.log_scores, [replace(query, algorithm=one) for one in runs]
+            )
         except UserError:
             continue
         check_equal([scores for scores, _ in results], [results[0][0]] * len(runs))

@@ -11,7 +11,7 @@ import pyarrow.csv
 from benchmarks.harness import print_table
 from benchmarks.postgres import running_postgres
 from benchmarks.speed.peer_scipy import Corpus
-from benchmarks.speed.search import RELEVANCES, served_scores
+from benchmarks.speed.search import RELEVANCES, scores
 from benchmarks.speed.subject import RADIUS, Subject, check_equal, measure
 
 TIME_OUT_SECONDS = 30
@@ -131,7 +131,7 @@ def postgis(subject: Subject) -> None:
                 for words in range(1, 6):
                     asked = subject.draw(words, max(subject.queries // 8, 1))
                     sql_ms, found = measure(partial(_search, connection, corpus, relevance), asked)
-                    served_ms, served = measure(partial(served_scores, subject, relevance), asked)
+                    served_ms, served = measure(partial(scores, subject.client, relevance), asked)
                     answered = [at for at, scores in enumerate(found) if scores is not None]
                     check_equal([served[at] for at in answered], [found[at] for at in answered])
                     timed_out = len(asked) - len(answered)

@@ -1,5 +1,8 @@
 """The best answers that we can write with SciPy: everything resident, everything vectorised."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +37,7 @@ class Corpus:
 
     def __init__(self, objects: Rows, features: Rows):
         self.objects, features = in_spatial_order(objects), in_spatial_order(features)
+        self.feature_table = features.table
         self.object_points, self.feature_points = on_sphere(self.objects), on_sphere(features)
         self.size = size = len(features)
         columns = [pc.fill_null(features.table[name], "") for name in ("text", "name")]
@@ -126,6 +130,46 @@ class SciPyPeer:
             features, theta, batch = features[left], theta[left], batch * 16
         return scores
 
+    def explain(self, keywords: str, radius: float, points: np.ndarray) -> list[np.ndarray]:
+        """Each point's log2 score, with the feature that gives it, its distance and its θ."""
+        features, theta = self.matches(keywords, "coverage")
+        best, winners = np.full(len(points), -np.inf), np.zeros(len(points), int)
+        distances, thetas = np.zeros((2, len(points)))
+        for level in np.unique(theta)[::-1]:
+            # Only objects that this level could still improve are looked up, and only so far.
+            open_ = np.flatnonzero(best < np.log2(level))
+            reach = radius * (np.log2(level) - best[open_].min(initial=np.inf))
+            at_level = features[theta == level]
+            tree = cKDTree(self.corpus.feature_points[at_level], balanced_tree=False)
+            workers = -1 if len(open_) > 10_000 else 1
+            asked = points if len(open_) == len(points) else points[open_]
+            chords, nearest = tree.query(asked, distance_upper_bound=max(reach, 0), workers=workers)
+            found = metres(chords)
+            offered = np.log2(level) - found / radius
+            wins = (offered > best[open_]) & (chords < np.inf)
+            rows = open_[wins]
+            best[rows], winners[rows] = offered[wins], at_level[nearest[wins]]
+            distances[rows], thetas[rows] = found[wins], level
+        return [best, winners, distances, thetas]
+
+    def table(self, wishes: list[str], radius: float) -> pa.Table:
+        """The whole ranking, with the columns that Nearwise gives, on all cores."""
+        objects, features = self.corpus.objects.table, self.corpus.feature_table
+        explained = [self.explain(one, radius, self.corpus.object_points) for one in wishes]
+        total = sum(best for best, *_ in explained)
+        order = np.argsort(-total)
+        own = [
+            name for name in objects.column_names if name not in ("text", "other_names", "shape")
+        ]
+        jobs = {name: (objects[name], order) for name in own} | {"score": (np.exp2(total), order)}
+        for number, (best, winners, distances, thetas) in enumerate(explained, 1):
+            ranked = winners[order]
+            jobs |= {f"match{number}_{n}": (features[n], ranked) for n in ("id", "name", "x", "y")}
+            for name, values in ("score", np.exp2(best)), ("distance", distances), ("θ", thetas):
+                jobs[f"match{number}_{name}"] = values, order
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return pa.table(list(pool.map(lambda job: job[0].take(job[1]), jobs.values())), [*jobs])
+
     def score_all(
         self,
         wishes: list[tuple[str, float, bool]],
@@ -138,15 +182,7 @@ class SciPyPeer:
         )
         total = np.zeros(len(points))
         for keywords, radius, away in wishes if len(points) else ():
-            features, theta = self.matches(keywords, "coverage")
-            best = np.full(len(points), -np.inf)
-            for level in np.unique(theta)[::-1]:
-                # Only objects that this level could still improve are looked up.
-                open_ = np.flatnonzero(best < np.log2(level))
-                places = self.corpus.feature_points[features[theta == level]]
-                tree = cKDTree(places, balanced_tree=False)
-                distances = metres(tree.query(points[open_])[0])
-                best[open_] = np.maximum(best[open_], np.log2(level) - distances / radius)
+            best = self.explain(keywords, radius, points)[0]
             with np.errstate(divide="ignore"):
                 total += np.log1p(-np.exp2(best)) / np.log(2) if away else best
         order = np.argpartition(-total, k)[:k] if k and k < len(total) else np.arange(len(total))

@@ -98,7 +98,7 @@ def cliffs(subject: Subject) -> None:
 
     def compare(queries: list[Query]) -> list[float]:
         scipy_ms, expected = measure(partial(_scipy, subject), queries)
-        engine_ms, results = measure(subject.engine, queries)
+        engine_ms, results = measure(subject.log_scores, queries)
         check_equal((scores for scores, _ in results), expected, atol=1e-6)
         return [scipy_ms.mean(), engine_ms.mean(), scipy_ms.mean() / engine_ms.mean()]
 

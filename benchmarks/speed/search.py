@@ -9,17 +9,18 @@ import numpy as np
 
 from benchmarks.harness import print_table
 from benchmarks.speed.subject import RADIUS, Subject, check_equal, measure
-from nearwise_server.model.query import Preference, Query, Relevance
+from nearwise import Client
+from nearwise_server import Engine
 
 RELEVANCES = ("coverage", "cosine")
 
 
-def served_scores(subject: Subject, relevance: str, keywords: str) -> list[float]:
-    return [hit.score for hit in subject.client.search(keywords, relevance=relevance)]
+def scores(searcher: Client | Engine, relevance: str, keywords: str) -> list[float]:
+    return [hit.score for hit in searcher.search(keywords, relevance=relevance)]
 
 
 def one_preference(subject: Subject) -> None:
-    peer, _, _ = subject.scipy, subject.snapshot, subject.client
+    peer, _, _ = subject.scipy, subject.engine, subject.client
     rows = []
     for relevance in RELEVANCES:
         for words in range(1, 6):
@@ -27,13 +28,10 @@ def one_preference(subject: Subject) -> None:
             scipy_ms, expected = measure(
                 partial(peer.gs_nna, relevance=relevance, k=10, radius=RADIUS), asked
             )
-            queries = [
-                Query([Preference(one, relevance=Relevance[relevance.upper()])]) for one in asked
-            ]
-            engine_ms, results = measure(subject.engine, queries)
-            served_ms, served = measure(partial(served_scores, subject, relevance), asked)
+            engine_ms, found = measure(partial(scores, subject.engine, relevance), asked)
+            served_ms, served = measure(partial(scores, subject.client, relevance), asked)
             check_equal(served, expected)
-            check_equal((np.exp2(scores) for scores, _ in results), expected)
+            check_equal(found, expected)
             means = scipy_ms.mean(), engine_ms.mean(), served_ms.mean()
             rows.append([relevance, words, *means, np.median(subject.health_ms())])
     rows.append(["both", "1 to 5", *np.mean([row[2:] for row in rows], axis=0)])

@@ -12,10 +12,12 @@ from benchmarks.datasets import dataset
 from benchmarks.harness import Server, health_check, running_server, timed
 from benchmarks.speed.peer_scipy import Corpus, SciPyPeer
 from nearwise import Client
+from nearwise_server import Engine
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.query import Query, Stats
 from nearwise_server.model.rows import Kind
 from nearwise_server.precompile import warm_up
+from nearwise_server.search.results.hits import LOG_SCORE
 from nearwise_server.search.search import Search
 
 RADIUS = 500
@@ -61,12 +63,18 @@ class Subject(ExitStack):
         check = health_check(self.channel)
         return measure(lambda _: check(), range(300))[0]
 
-    def engine(self, query: Query) -> tuple[np.ndarray, Stats]:
-        """The log2 scores of a search in this process, from keywords to hits."""
-        search, scores = Search(self.snapshot, query), []
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine.of(self.snapshot)
+
+    def log_scores(self, query: Query) -> tuple[np.ndarray, Stats]:
+        """A search in this process, from keywords to hits in columns."""
+        search, scores = Search(self.snapshot, query), [np.empty(0)]
         while not search.done:
-            count = search.advance()
-            scores.append(search.state.scratch.hits[: 4 * count : 4].copy())
+            if search.waiting:
+                search.waiting.result()
+            if hits := search.advance():
+                scores.append(hits.block.numbers[LOG_SCORE * len(hits) :][: len(hits)])
         search.close()
         return np.concatenate(scores), search.stats()
 

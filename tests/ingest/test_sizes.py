@@ -11,8 +11,8 @@ import shapely
 
 from nearwise_server.ingest import sizes
 from nearwise_server.model.errors import Reason, UserError
-from nearwise_server.model.nesting import is_shallow_wkb
 from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.shape_nesting import is_shallow_wkb
 from nearwise_server.model.shapes import parse_shape, to_wkt
 from nearwise_server.model.validation import check_rows
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from nearwise_server.model.gathering import Gathering
+from nearwise_server.model.attribute_joining import Gathering
 from nearwise_server.model.sparse import Entries, Ints, is_rare, spread
 
 Value = float | str | bool

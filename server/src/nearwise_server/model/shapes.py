@@ -13,11 +13,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.model.apart import run_apart
+from nearwise_server.model.child_process import run_apart
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.extras import geo_library
-from nearwise_server.model.nesting import is_shallow_text, is_shallow_wkb
-from nearwise_server.model.paths import Geometries, Paths, lies_on, may_wrap, paths_of, point_on
+from nearwise_server.model.shape_nesting import is_shallow_text, is_shallow_wkb
+from nearwise_server.model.shape_paths import (
+    Geometries,
+    Paths,
+    lies_on,
+    may_wrap,
+    paths_of,
+    point_on,
+)
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise_server.kernel.structs import Bytes, Floats, Ints
-from nearwise_server.model.paths import Paths
+from nearwise_server.model.shape_paths import Paths
 from nearwise_server.model.shapes import EDGE_DEGREES, to_paths
 from nearwise_server.spatial.forest import cell_boxes, item_boxes, plant
 from nearwise_server.spatial.geometry import EARTH_RADIUS, to_space
