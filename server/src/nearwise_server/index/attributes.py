@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from nearwise_server.index.inverted_file import seek
 from nearwise_server.index.sorted_texts import SortedTexts, rank_texts
+from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.strings import Strings, to_strings, view_strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
 from nearwise_server.model.rows import ATTRIBUTE_PREFIX, RARE_COLUMN, Rows
@@ -124,6 +126,17 @@ def prepare_for_conditions(rows: Rows) -> pa.Table:
             buffers = [array.buffers()[0], pa.py_buffer(array.to_numpy(zero_copy_only=False))]
             columns[name] = pa.Array.from_buffers(array.type, len(array), buffers)
     return pa.table(columns, metadata=table.schema.metadata)
+
+
+@inline
+def rare_entry(rare: RareValues, row: int, attribute: int) -> int:
+    """The entry that holds a row's value of the attribute, or -1."""
+    if rare.count:
+        end = rare.starts[row + 1]
+        entry = seek(rare.attributes, rare.starts[row], end, attribute)
+        if entry < end and rare.attributes[entry] == attribute:
+            return entry
+    return -1
 
 
 def view_rare(lists: pa.Array) -> RareValues:

@@ -82,12 +82,9 @@ def feature_distance(index: InvertedFile, feature: int, place: Bounds) -> float:
 
 
 @inline
-def is_plain(index: InvertedFile, feature: int, box: Bounds) -> bool:
-    """Whether `plain_distance` gives the feature's distance from every point of the box."""
-    if shape_of(index.outlines, feature) >= 0:
-        return False
-    farthest = chord(inside_out(box), bounds_at(index.positions, feature))
-    return index.outlines.planar or farthest < SHORT_CHORD
+def is_plain(box: Bounds, feature: Point, planar: bool) -> bool:
+    """Whether `plain_distance` gives a point's distance from everywhere in the box."""
+    return planar | (chord(inside_out(box), Bounds(feature, feature)) < SHORT_CHORD)
 
 
 @inline

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise_server.index.attributes import NO_RARE_VALUES, Column, RareValues
+from nearwise_server.index.attributes import NO_RARE_VALUES, Column, RareValues, rare_entry
 from nearwise_server.index.collection import Collection
-from nearwise_server.index.inverted_file import seek
 from nearwise_server.index.segment import Segment
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Struct
@@ -85,13 +84,8 @@ def could_pass(where: Filter, start: int, end: int) -> bool:
 
 @helper
 def _rare_number(condition: Intervals, row: int) -> float:
-    rare = condition.rare
-    if rare.count:
-        end = rare.starts[row + 1]
-        entry = seek(rare.attributes, rare.starts[row], end, condition.code)
-        if entry < end and rare.attributes[entry] == condition.code:
-            return float(condition.numbers[entry])
-    return np.nan
+    entry = rare_entry(condition.rare, row, condition.code)
+    return float(condition.numbers[entry]) if entry >= 0 else np.nan
 
 
 @helper

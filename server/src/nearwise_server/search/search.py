@@ -16,7 +16,8 @@ from nearwise_server.model.query import Algorithm, Plan, Query, SortKey, Stats
 from nearwise_server.model.rows import Kind
 from nearwise_server.search.planner import ENDLESS, Budget, budget_for, serves_by_features
 from nearwise_server.search.plans.slices import Slices
-from nearwise_server.search.results.gathering import Gatherer, Ranked
+from nearwise_server.search.results.filling import Ranked
+from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import Hits
 from nearwise_server.search.results.returned import returned_of
 from nearwise_server.search.scratch import borrow_scratch, return_scratch
@@ -30,7 +31,7 @@ SLICE_WORK = 250_000
 _COUNTS = "features_expanded", "nn_expansions", "postings_read", "objects_scored"
 _counts = attrgetter(*_COUNTS)
 # Blocks this large get huge pages, which are much quicker to fill. A message must be smaller.
-_RUN_BYTES, _MESSAGE_BYTES = 8 << 20, 1 << 20
+_RUN_BYTES, _MESSAGE_BYTES = 16 << 20, 1 << 20
 _AS_FOUND = np.arange(1 << 12, dtype=np.int32)
 
 

@@ -16,9 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise_server.index.collection import Collection
+from nearwise_server.kernel.structs import Ints
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.plans.slices import Slices
-from nearwise_server.search.results.gathering import Gatherer, Ranked
+from nearwise_server.search.results.filling import Ranked
+from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import Hits
 from nearwise_server.search.scratch import (
     Found,
@@ -142,20 +144,31 @@ class Sweep:
     def _sort(self, pieces: list[Future[range]]) -> Ranked:
         wait(pieces)
         found, filled = self._found, [] if self._closed else [piece.result() for piece in pieces]
-        places = [np.arange(one.start, one.stop, dtype=np.int32) for one in filled or [range(0)]]
-        order = np.concatenate(places)
-        order = order[np.argsort(-found.log_scores[order])]
-        scores = found.log_scores[order]
-        ties_next = np.append(scores[:-1] == scores[1:], False)[: len(order)]
-        tied = np.flatnonzero(ties_next | np.roll(ties_next, 1))
+        # Sorting numbers is four times quicker than sorting places by them. So each place is put in
+        # the last bits of its score, and scores that then look alike are sorted again in full.
+        last_bits = (1 << len(found.objects).bit_length()) - 1
+        keys = np.concatenate([_sort_keys(found, one, last_bits) for one in filled or [range(0)]])
+        keys.sort()
+        order = (keys & last_bits).astype(np.int32)
+        keys |= last_bits
+        like_next = np.append(keys[:-1] == keys[1:], False)[: len(order)]
+        tied = np.flatnonzero(like_next | np.roll(like_next, 1))
         if len(tied):
             ids = pa.chunked_array([part.segment.array("id") for part in self._objects.parts])
-            keys = {
-                "score": -scores[tied],
+            full = {
+                "score": -found.log_scores[order[tied]],
                 "distance": found.total_distances[order[tied]],
                 "id": ids.take(found.objects[order[tied]]),
             }
-            by_keys = pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])
+            by_keys = pc.sort_indices(pa.table(full), [(key, "ascending") for key in full])
             order[tied] = order[tied][by_keys]
         self.seconds = perf_counter() - self._started
         return Ranked(found=found, order=order[: self._state.remaining])
+
+
+def _sort_keys(found: Found, places: range, last_bits: int) -> Ints:
+    """Whole numbers that rise as the scores fall."""
+    # Subtracting makes one number of 0 and -0.
+    bits = (0.0 - found.log_scores[places.start : places.stop]).view(np.int64)
+    bits ^= bits >> 63 & np.iinfo(np.int64).max
+    return bits & ~last_bits | np.arange(places.start, places.stop)

@@ -53,12 +53,29 @@ def places_to_space(x: Floats, y: Floats, planar: bool) -> Floats:
 @inline
 def from_space(point: Point, planar: bool) -> tuple[float, float]:
     x, y, z = point
-    if planar:
-        return x, y
-    lon = math.degrees(math.atan2(y, x))
-    lat = math.degrees(math.atan2(z, math.sqrt(x * x + y * y)))
-    # Ten decimals, a hundredth of a millimetre, drop the noise of the round trip.
-    return np.rint(lon * 1e10) / 1e10, np.rint(lat * 1e10) / 1e10
+    lon, lat = _degrees(y, x), _degrees(z, math.sqrt(x * x + y * y))
+    return x if planar else lon, y if planar else lat
+
+
+@inline
+def _degrees(up: float, across: float) -> float:
+    """`atan2` to ten decimals, a hundredth of a millimetre, which drops a round trip's noise.
+
+    It calls nothing, so a loop over it is vectorised.
+    """
+    is_steep = abs(up) > abs(across)
+    short, long = (abs(across), abs(up)) if is_steep else (abs(up), abs(across))
+    slope = short / larger(long, 1e-300)
+    # Halved twice, the angle is small enough for ten terms of the series to be exact.
+    for _ in range(2):
+        slope /= 1 + math.sqrt(1 + slope * slope)
+    series = 0.0
+    for term in range(10):
+        series = 1 / (19 - 2 * term) - slope * slope * series
+    angle = 4 * slope * series * (180 / math.pi)
+    angle = 90 - angle if is_steep else angle
+    angle = 180 - angle if across < 0 else angle
+    return float(np.rint((-angle if up < 0 else angle) * 1e10) / 1e10)
 
 
 @inline

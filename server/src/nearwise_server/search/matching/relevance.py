@@ -22,7 +22,8 @@ from nearwise_server.index.inverted_file import (
 from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
+from nearwise_server.kernel.memory import prefetch
+from nearwise_server.kernel.structs import Floats, Ints, as_int, local_floats, local_ints
 from nearwise_server.model.query import Match, Neighborhood, Relevance
 from nearwise_server.search.conditions import passes
 from nearwise_server.search.matching.keywords import word_of
@@ -125,17 +126,28 @@ def _find_word(postings: Postings, word: int, start: int, count: int, found: Int
         for at in range(count):
             found[at] = has_bit(bitmaps, 8 * bitmap + features[start + at])
         return
-    end = postings.forest.starts[word + 1]
-    other = seek(features, postings.forest.starts[word], end, features[start])
-    end = seek(features, other, end, features[start + count - 1] + 1)
+    _seek_all(postings, word, start, count, found)
+    last = postings.forest.starts[word + 1] - 1
     for at in range(count):
-        # Gallop: the next feature is usually close by.
-        feature, stride = features[start + at], 8
-        while other + stride < end and features[other + stride] < feature:
-            other += stride
-            stride *= 2
-        other = seek(features, other, min(other + stride, end), feature)
-        found[at] = other < end and features[other] == feature
+        found[at] = features[min(found[at], last)] == features[start + at]
+
+
+@inline
+def _seek_all(postings: Postings, word: int, start: int, count: int, places: Ints) -> None:
+    """`seek` among a word's postings for each feature of a run.
+
+    All the searches take each step together, so that none waits for another's memory.
+    """
+    features, end = postings.features, postings.forest.starts[word + 1]
+    first = seek(features, postings.forest.starts[word], end, features[start])
+    size = seek(features, first, end, features[start + count - 1]) - first + 1
+    for at in range(count):
+        places[at] = first
+    while size > 1:
+        half = size >> 1
+        for at in range(count):
+            places[at] += half * (features[places[at] + half - 1] < features[start + at])
+        size -= half
 
 
 @helper
@@ -148,6 +160,8 @@ def exact_relevances(
     found, words, strong = local_ints(), local_ints(), local_ints()
     for at in range(count):
         thetas[at], words[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
+        if wish.relevance == Relevance.COSINE:
+            prefetch(index.norms, as_int(postings.features[start + at]))
     for keyword in range(wish.word_count):
         word = word_of(wish, paired, keyword)
         if word < 0:

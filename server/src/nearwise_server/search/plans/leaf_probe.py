@@ -1,6 +1,7 @@
 """Probes for up to 16 neighbouring objects in one descent, testing them all as a vector.
 
-A *lane* is an object's place in its leaf, and `lanes` has a bit for each that takes part.
+A *lane* is an object's place in its leaf, and `lanes` has a bit for each that takes part. Loops run
+over all 16, since only a loop of known length is vectorised well.
 """
 
 from typing import NamedTuple
@@ -9,15 +10,16 @@ import numpy as np
 
 from nearwise_server.index.distance import (
     bound_cells,
-    bound_postings,
     is_plain,
     lower_bound,
     plain_distance,
 )
 from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.object_tree import ObjectPart
+from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
+from nearwise_server.kernel.structs import Floats, Ints, as_int, local_floats, local_ints
+from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import (
     FIRST,
     LEVEL,
@@ -28,25 +30,24 @@ from nearwise_server.search.matching.match_tree import (
     count_expansion,
     feature_of,
 )
-from nearwise_server.search.plans.probe import Best, Rule, may_win, merit_of, none_yet, offer
+from nearwise_server.search.plans.probe import Best, Rule, may_win, merit_of, offer
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, box_at, push_nearest_last
 from nearwise_server.spatial.geometry import Bounds, Point, enclosing, larger, point_at
+from nearwise_server.spatial.outlines import shape_of
 
 
 class _Leaf(NamedTuple):
-    """The objects that take part, side by side on the stack, and the best feature for each."""
+    """The objects side by side on the stack, and the best feature for each."""
 
-    size: int
+    first_number: int
     box: Bounds
-    numbers: Ints
     x: Floats
     y: Floats
     z: Floats
     values: Floats
     ties: Floats
     slots: Ints
-    distances: Floats
 
 
 @helper
@@ -54,24 +55,26 @@ def probe_leaf(
     state: State, wish: Wish, part: ObjectPart, first_row: int, lanes: int, floor: float
 ) -> None:
     """What `probe` would find for each object. `leaf_best` gives it, unless the search stalled."""
-    numbers, x, y, z = local_ints(), local_floats(), local_floats(), local_floats()
-    size, box = 0, Bounds(Point(np.inf, np.inf, np.inf), Point(-np.inf, -np.inf, -np.inf))
+    x, y, z = local_floats(), local_floats(), local_floats()
+    values, ties, slots = local_floats(), local_floats(), local_ints()
+    box = Bounds(Point(np.inf, np.inf, np.inf), Point(-np.inf, -np.inf, -np.inf))
     for lane in range(FANOUT):
+        # Nothing beats infinity, so the other lanes take no part.
+        point, values[lane], ties[lane], slots[lane] = Point(0.0, 0.0, 0.0), np.inf, np.inf, -1
         if lanes >> lane & 1:
-            point = point_at(part.tree.positions, first_row + lane)
-            numbers[size], (x[size], y[size], z[size]) = part.first + first_row + lane, point
-            size, box = size + 1, enclosing(box, point)
-    leaf = _Leaf(
-        size, box, numbers, x, y, z, local_floats(), local_floats(), local_ints(), local_floats()
-    )
-    for at in range(size):
-        _keep(leaf, at, none_yet(floor))
-    _descend(state, wish, leaf)
+            point, values[lane] = point_at(part.tree.positions, first_row + lane), floor
+            box = enclosing(box, point)
+        x[lane], y[lane], z[lane] = point
+    leaf = _Leaf(part.first + first_row, box, x, y, z, values, ties, slots)
+    _descend(state, wish, leaf, floor)
     results = state.scratch.leaf
-    for at in range(size):
-        to = wish.first_lane + numbers[at] - part.first - first_row
-        results.values[to], results.ties[to] = leaf.values[at], leaf.ties[at]
-        results.slots[to], results.distances[to] = leaf.slots[at], leaf.distances[at]
+    for lane in range(FANOUT):
+        at, best = wish.first_lane + lane, _best(wish, leaf, lane)
+        results.values[at], results.ties[at], results.slots[at], results.distances[at] = best
+        if best.slot >= 0:
+            count_expansion(state, wish, best.slot)
+            state.nn_expansions += not wish.is_rule
+            wish.hint = best.slot
 
 
 @inline
@@ -81,11 +84,15 @@ def leaf_best(state: State, wish: Wish, lane: int) -> Best:
 
 
 @inline
-def _descend(state: State, wish: Wish, leaf: _Leaf) -> None:
+def _descend(state: State, wish: Wish, leaf: _Leaf, floor: float) -> None:
     tree, rule = state.scratch.tree, Rule(wish.neighborhood, wish.radius)
     slots, keys, bounds = local_ints(), local_floats(), local_floats()
     # The lowest of the objects' best values: what does not reach it is of no use to any.
-    worst = leaf.values[0]
+    worst, seeded = floor, -1
+    if wish.hint >= 0:
+        # The last leaf's winner and its neighbours are usually near, and rule out most of the tree.
+        seeded = wish.hint & -FANOUT
+        worst = _offer_block(state, wish, rule, leaf, seeded, worst)
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1
         root_slot, index = slots[0], wish.pairing.parts[about(tree, slots[0], PART)].part.index
@@ -94,9 +101,6 @@ def _descend(state: State, wish: Wish, leaf: _Leaf) -> None:
             slot, ceiling = slots[top], tree.ceilings[slots[top]]
             if not _reaches(wish, rule, ceiling, keys[top], worst):
                 continue
-            if about(tree, slot, LEVEL) == 0:
-                worst = _offer_to_all(state, wish, rule, leaf, slot)
-                continue
             cell = about(tree, slot, FIRST) + (slot & (FANOUT - 1))
             window = leaf.box if slot == root_slot else box_at(index.boxes, cell)
             if not _has_takers(wish, rule, leaf, window, ceiling):
@@ -104,15 +108,20 @@ def _descend(state: State, wish: Wish, leaf: _Leaf) -> None:
             children = children_of(state, wish, slot)
             if children < 0:
                 return
-            count, first, base = about(tree, children, SIZE), about(tree, children, FIRST), top
             state.work += 2 * FANOUT
             if about(tree, children, LEVEL) == 0:
-                bound_postings(index, first, count, leaf.box, bounds)
-            else:
-                bound_cells(index.boxes, first, count, leaf.box, bounds)
-            for lane in range(count):
-                if _reaches(wish, rule, tree.ceilings[children + lane], bounds[lane], worst):
-                    top = push_nearest_last(slots, keys, base, top, children + lane, bounds[lane])
+                if children != seeded:
+                    worst = _offer_block(state, wish, rule, leaf, children, worst)
+                continue
+            count, base, reaching = about(tree, children, SIZE), top, 0
+            bound_cells(index.boxes, about(tree, children, FIRST), FANOUT, leaf.box, bounds)
+            for lane in range(FANOUT):
+                ceiling = tree.ceilings[children + lane]
+                reaching |= _reaches(wish, rule, ceiling, bounds[lane], worst) << lane
+            reaching &= (1 << count) - 1
+            while reaching:
+                lane, reaching = take_lowest_bit(reaching)
+                top = push_nearest_last(slots, keys, base, top, children + lane, bounds[lane])
 
 
 @inline
@@ -125,45 +134,86 @@ def _reaches(wish: Wish, rule: Rule, ceiling: float, bound: float, worst: float)
 def _has_takers(wish: Wish, rule: Rule, leaf: _Leaf, window: Bounds, ceiling: float) -> bool:
     """Whether a feature in the window could serve one of the objects better."""
     takers = 0
-    for at in range(leaf.size):
-        merit = merit_of(wish, rule, ceiling, lower_bound(_place(leaf, at), window))
-        takers += may_win(merit, 0, _best(leaf, at))
+    for lane in range(FANOUT):
+        merit = merit_of(wish, rule, ceiling, lower_bound(_place(leaf, lane), window))
+        takers += may_win(merit, 0, _best(wish, leaf, lane))
     return takers > 0
 
 
 @inline
-def _offer_to_all(state: State, wish: Wish, rule: Rule, leaf: _Leaf, slot: int) -> float:
-    """Returns the lowest of the objects' best values."""
-    paired, feature = feature_of(state.scratch.tree, wish, slot)
-    index, ceiling = paired.part.index, state.scratch.tree.ceilings[slot]
-    state.work += FANOUT // 2
-    undecided = 1
-    if not wish.exclude_same_id and is_plain(index, feature, leaf.box):
-        point, planar = point_at(index.positions, feature), state.objects.planar
-        wins = undecided = 0
-        for at in range(leaf.size):
-            distance = plain_distance(_place(leaf, at).low, point, planar)
-            merit, best = merit_of(wish, rule, ceiling, distance), _best(leaf, at)
-            is_tied = (merit.value == best.value) & (merit.tie == best.tie)
-            is_better = may_win(merit, 0, best) & (not is_tied)
-            leaf.values[at] = merit.value if is_better else best.value
-            leaf.ties[at] = merit.tie if is_better else best.tie
-            leaf.slots[at] = slot if is_better else best.slot
-            leaf.distances[at] = distance if is_better else best.distance
-            wins, undecided = wins + is_better, undecided + is_tied
-        if wins and not wish.is_rule:
-            count_expansion(state, wish, slot)
-            state.nn_expansions += wins
-    # Shapes, far features and whatever turns on an id are taken one object at a time.
-    for at in range(leaf.size if undecided else 0):
-        place, best = _place(leaf, at), _best(leaf, at)
-        bound = lower_bound(place, feature_bounds(index, feature))
-        if best.slot != slot and may_win(merit_of(wish, rule, ceiling, bound), 0, best):
-            _keep(leaf, at, offer(state, wish, rule, place, leaf.numbers[at], slot, best))
+def _offer_block(
+    state: State, wish: Wish, rule: Rule, leaf: _Leaf, first_slot: int, worst: float
+) -> float:
+    """Offer 16 sibling features to every object. Returns the lowest of the objects' best values."""
+    tree = state.scratch.tree
+    index = wish.pairing.parts[about(tree, first_slot, PART)].part.index
+    first, count = about(tree, first_slot, FIRST), about(tree, first_slot, SIZE)
+    x, y, z, tied = local_floats(), local_floats(), local_floats(), local_ints()
+    # Each has a bit for each feature.
+    reaching = shapes = far = 0
+    for at in range(FANOUT):
+        feature = as_int(index.postings.features[first + min(at, count - 1)])
+        x[at], y[at], z[at] = point_at(index.positions, feature)
+        shapes |= (shape_of(index.outlines, feature) >= 0) << at
+    for at in range(FANOUT):
+        point = Point(x[at], y[at], z[at])
+        bound, tied[at] = lower_bound(leaf.box, Bounds(point, point)), 0
+        reaching |= _reaches(wish, rule, tree.ceilings[first_slot + at], bound, worst) << at
+        far |= (not is_plain(leaf.box, point, state.objects.planar)) << at
+    offered = (reaching | shapes) & ((1 << count) - 1)
+    plain = 0 if wish.exclude_same_id else offered & ~(shapes | far)
+    left = plain
+    while left:
+        at, left = take_lowest_bit(left)
+        _offer_plain(state, wish, rule, leaf, first_slot + at, Point(x[at], y[at], z[at]), tied)
+    tied_lanes = 0
+    for lane in range(FANOUT):
+        tied_lanes |= tied[lane] << lane
+    if tied_lanes or plain != offered:
+        _offer_singly(state, wish, leaf, first_slot, offered if tied_lanes else offered & ~plain)
     highest = -np.inf
-    for at in range(leaf.size):
-        highest = larger(highest, -leaf.values[at])
+    for lane in range(FANOUT):
+        highest = larger(highest, -leaf.values[lane])
     return -highest
+
+
+@inline
+def _offer_plain(
+    state: State, wish: Wish, rule: Rule, leaf: _Leaf, slot: int, point: Point, tied: Ints
+) -> None:
+    """Marks in `tied` each object for which ids must decide."""
+    ceiling, planar = state.scratch.tree.ceilings[slot], state.objects.planar
+    state.work += 2
+    for lane in range(FANOUT):
+        distance = plain_distance(_place(leaf, lane).low, point, planar)
+        merit, best = merit_of(wish, rule, ceiling, distance), _best(wish, leaf, lane)
+        is_tied = (merit.value == best.value) & (merit.tie == best.tie)
+        is_better = may_win(merit, 0, best) & (not is_tied)
+        leaf.values[lane] = merit.value if is_better else best.value
+        leaf.ties[lane] = merit.tie if is_better else best.tie
+        leaf.slots[lane] = slot if is_better else best.slot
+        tied[lane] |= is_tied
+
+
+@helper
+def _offer_singly(state: State, wish: Wish, leaf: _Leaf, first_slot: int, features: int) -> None:
+    """For shapes, far features and whatever turns on an id."""
+    rule, tree = Rule(wish.neighborhood, wish.radius), state.scratch.tree
+    while features:
+        at, features = take_lowest_bit(features)
+        slot, (paired, feature) = first_slot + at, feature_of(tree, wish, first_slot + at)
+        box = feature_bounds(paired.part.index, feature)
+        state.work += FANOUT
+        for lane in range(FANOUT):
+            place, best = _place(leaf, lane), _best(wish, leaf, lane)
+            merit = merit_of(wish, rule, tree.ceilings[slot], lower_bound(place, box))
+            if best.slot != slot and may_win(merit, 0, best):
+                best = offer(state, wish, rule, place, leaf.first_number + lane, slot, best)
+                leaf.values[lane], leaf.ties[lane], leaf.slots[lane] = (
+                    best.value,
+                    best.tie,
+                    best.slot,
+                )
 
 
 @inline
@@ -173,10 +223,7 @@ def _place(leaf: _Leaf, at: int) -> Bounds:
 
 
 @inline
-def _best(leaf: _Leaf, at: int) -> Best:
-    return Best(leaf.values[at], leaf.ties[at], leaf.slots[at], leaf.distances[at])
-
-
-@inline
-def _keep(leaf: _Leaf, at: int, best: Best) -> None:
-    leaf.values[at], leaf.ties[at], leaf.slots[at], leaf.distances[at] = best
+def _best(wish: Wish, leaf: _Leaf, lane: int) -> Best:
+    value, tie = leaf.values[lane], leaf.ties[lane]
+    distance = -value if wish.neighborhood == Neighborhood.NEAREST else tie
+    return Best(value, tie, leaf.slots[lane], distance)

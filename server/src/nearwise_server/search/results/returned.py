@@ -20,12 +20,14 @@ _MOST_CHOICES_KEPT = 16
 
 
 class PartAttributes(Struct):
-    """An attribute is known by its place among those returned. -1 is one that is not."""
+    """An attribute is known by its place among those returned."""
 
-    dense_count: int
+    # By attribute: its place in `dense`, or else among the segment's rare ones. -1 where it is not.
+    dense_places: Ints32
+    rare_places: Ints32
     dense: list[DenseColumn]
-    dense_attributes: Ints32
     rare: RareValues
+    # For each of the segment's rare attributes: which of those returned it is, or -1.
     rare_attributes: Ints32
 
 
@@ -40,12 +42,11 @@ class Returned:
     def __init__(self, objects: Collection, names: Sequence[str]):
         self.names = sorted(set(names))
         types = [_TYPES[attribute_type(objects, name, "attributes")] for name in self.names]
-        places = {name: place for place, name in enumerate(self.names)}
         self.attributes = Attributes(
             count=len(types),
             names=to_strings(self.names),
             types=np.array(types, np.uint8),
-            parts=[_find(part.segment, places) for part in objects.parts],
+            parts=[_find(part.segment, self.names) for part in objects.parts],
         )
 
 
@@ -63,12 +64,17 @@ def returned_of(objects: Collection, names: Sequence[str] | None) -> Returned:
     return returned
 
 
-def _find(segment: Segment, places: dict[str, int]) -> PartAttributes:
-    dense = [name for name in places if name in segment.dense_columns]
+def _find(segment: Segment, names: list[str]) -> PartAttributes:
+    dense = [name for name in names if name in segment.dense_columns]
     return PartAttributes(
-        dense_count=len(dense),
+        dense_places=_places_of(names, dense),
+        rare_places=_places_of(names, segment.rare_attributes),
         dense=[segment.dense_columns[name] for name in dense],
-        dense_attributes=np.array([places[name] for name in dense], np.int32),
         rare=segment.rare_values,
-        rare_attributes=np.array([places.get(n, -1) for n in segment.rare_attributes], np.int32),
+        rare_attributes=_places_of(segment.rare_attributes, names),
     )
+
+
+def _places_of(names: list[str], among: list[str]) -> Ints32:
+    places = {name: place for place, name in enumerate(among)}
+    return np.array([places.get(name, -1) for name in names], np.int32)
