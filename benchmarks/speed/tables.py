@@ -2,8 +2,10 @@
 
 import tempfile
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dask.dataframe as dd
 import distributed
@@ -28,20 +30,25 @@ def whole_table(subject: Subject) -> None:
         "Engine": lambda wishes: engine.search(wishes, k=None).to_arrow(),
         "gRPC": lambda wishes: client.search(wishes, k=None).to_arrow(),
     }
-    seconds = []
-    for _ in range(max(subject.queries // 10, 2) + 1):
-        wishes = subject.data.wishes(subject.rng, 3)
-        times, (logs, *tables) = zip(*(timed(way, wishes) for way in ways.values()), strict=True)
-        check_equal([table["score"] for table in tables], [np.exp2(logs)] * 3, atol=1e-300)
-        seconds.append(times)
-        del tables
-    # The first round warms everything up.
-    ms = 1000 * np.median(seconds[1:], axis=0)
+    asked = [subject.data.wishes(subject.rng, 3) for _ in range(max(subject.queries // 10, 2) + 1)]
+    medians, scores = [], []
+    for way in ways.values():
+        times, found = zip(*(_timed_scores(way, wishes) for wishes in asked), strict=True)
+        # The first round warms everything up.
+        medians.append(1000 * np.median(times[1:]))
+        scores.append(found)
+        check_equal(found, scores[0], atol=1e-300)
+    ms = np.array(medians)
     print_table(
         f"{subject.name}: every object scored for three wishes into an Arrow table, median ms",
         [*ways, "SciPy's table ÷ Engine", "gRPC ÷ Engine"],
         [[*ms, ms[1] / ms[2], ms[3] / ms[2]]],
     )
+
+
+def _timed_scores(way: Callable[[list[str]], Any], wishes: list[str]) -> tuple[float, np.ndarray]:
+    seconds, result = timed(way, wishes)
+    return seconds, np.exp2(result) if isinstance(result, np.ndarray) else np.array(result["score"])
 
 
 def _partition(source: Path, number: int) -> pd.DataFrame:

@@ -80,10 +80,11 @@ class Segment:
             self.id_table = id_table
 
     @staticmethod
-    def build(rows: Rows) -> Segment:
+    def build(rows: Rows, hastily: bool = False) -> Segment:
+        """Objects that are searched only once are not worth the time of packing an R-tree."""
         ranked = rows.kind == Kind.OBJECTS
         x, y = rows.table["x"].to_numpy(), rows.table["y"].to_numpy()
-        order = rtree_order(x, y) if ranked else hilbert_order(x, y)
+        order = rtree_order(x, y) if ranked and not hastily else hilbert_order(x, y)
         rows = replace(rows, table=rows.table.take(order).combine_chunks())
         rows = replace(rows, table=prepare_for_conditions(rows))
         index = build_object_tree(rows) if ranked else build_inverted_file(rows)

@@ -5,6 +5,7 @@ import numpy as np
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.content_hash import content_hash
 from nearwise_server.index.gaps import Gaps
+from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.rows import Kind, Rows
 
@@ -23,5 +24,7 @@ def with_visitors(snapshot: Snapshot, rows: Rows) -> Snapshot:
         for collection in features.values()
         for part in collection.parts
     }
-    collections = features | {_NAME: Collection.build(_NAME, rows)}
+    collections = features | {
+        _NAME: Collection(_NAME, (Part.whole(Segment.build(rows, hastily=True)),))
+    }
     return Snapshot(content_hash({_NAME: rows}, snapshot.revision), collections, gaps)

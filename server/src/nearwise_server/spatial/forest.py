@@ -135,7 +135,8 @@ def cell_boxes(forest: Forest, boxes: NDArray[Any], items: Ints32 = _NO_ITEMS) -
 
 def rounded_down(values: Floats, dtype: type) -> NDArray[Any]:
     rounded: NDArray[Any] = values.astype(dtype)
-    np.nextafter(rounded, dtype(-np.inf), out=rounded, where=rounded > values)
+    if dtype is not np.float64:
+        np.nextafter(rounded, dtype(-np.inf), out=rounded, where=rounded > values)
     return rounded
 
 

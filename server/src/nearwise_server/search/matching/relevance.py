@@ -22,8 +22,7 @@ from nearwise_server.index.inverted_file import (
 from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.memory import prefetch
-from nearwise_server.kernel.structs import Floats, Ints, as_int, local_floats, local_ints
+from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
 from nearwise_server.model.query import Match, Neighborhood, Relevance
 from nearwise_server.search.conditions import passes
 from nearwise_server.search.matching.keywords import word_of
@@ -160,8 +159,6 @@ def exact_relevances(
     found, words, strong = local_ints(), local_ints(), local_ints()
     for at in range(count):
         thetas[at], words[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
-        if wish.relevance == Relevance.COSINE:
-            prefetch(index.norms, as_int(postings.features[start + at]))
     for keyword in range(wish.word_count):
         word = word_of(wish, paired, keyword)
         if word < 0:
