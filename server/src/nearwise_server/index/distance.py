@@ -7,18 +7,9 @@ for any way of measuring that is no shorter than a straight line. A *distance* i
 from nearwise_server.index.inverted_file import InvertedFile, feature_bounds
 from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Floats, Floats32, as_int
+from nearwise_server.spatial.chords import SHORT_CHORD, arc, chord, inside_out, short_arc
 from nearwise_server.spatial.forest import block_chords
-from nearwise_server.spatial.geometry import (
-    SHORT_CHORD,
-    Bounds,
-    Point,
-    arc,
-    bounds_at,
-    chord,
-    inside_out,
-    point_at,
-    short_arc,
-)
+from nearwise_server.spatial.geometry import Bounds, Point, bounds_at, point_at
 from nearwise_server.spatial.outlines import Outlines, nearest_point, shape_chord, shape_of
 
 

@@ -13,6 +13,7 @@ from nearwise_server.index.neighbors import ANY, next_neighbor
 from nearwise_server.index.object_tree import ObjectSet, object_bounds
 from nearwise_server.kernel.compiler import bulk_kernel, helper, spliced
 from nearwise_server.kernel.structs import Floats32, Ints32, Struct, local_ints
+from nearwise_server.spatial.chords import arc, chord
 from nearwise_server.spatial.forest import (
     FANOUT,
     SHIFT,
@@ -24,7 +25,6 @@ from nearwise_server.spatial.forest import (
     pack_node,
     unpack_node,
 )
-from nearwise_server.spatial.geometry import arc, chord
 from nearwise_server.spatial.outlines import shape_of
 
 _lowering = threading.Lock()

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from nearwise_server.kernel.compiler import bulk_kernel, inline
 from nearwise_server.kernel.structs import Floats, Floats32, Ints, Ints32, Struct
-from nearwise_server.spatial.geometry import Bounds, Point, chord
+from nearwise_server.spatial.chords import chord
+from nearwise_server.spatial.geometry import Bounds, Point
 
 SHIFT = 4
 FANOUT = 1 << SHIFT

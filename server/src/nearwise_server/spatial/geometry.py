@@ -1,8 +1,4 @@
-"""Positions are 3-D points: on the sphere, or at z = 0 when planar.
-
-The straight chord between two points rises with their great-circle distance, so plain boxes give
-safe bounds with no special case for the date line or the poles.
-"""
+"""Positions are 3-D points: on the sphere, or at z = 0 when planar."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +9,6 @@ from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Floats
 
 EARTH_RADIUS = 6_371_008.8
-SHORT_CHORD = EARTH_RADIUS / 50
 
 
 class Point(NamedTuple):
@@ -79,24 +74,6 @@ def _degrees(up: float, across: float) -> float:
 
 
 @inline
-def arc(chord: float, planar: bool) -> float:
-    """The distance that users see. It is never less than the chord."""
-    if planar:
-        return chord
-    if chord < SHORT_CHORD:
-        return short_arc(chord, planar)
-    return 2 * EARTH_RADIUS * math.asin(min(chord * (0.5 / EARTH_RADIUS), 1.0))
-
-
-@inline
-def short_arc(chord: float, planar: bool) -> float:
-    """Below SHORT_CHORD the arcsine's series is exact to a double, and can be vectorised."""
-    sine = chord * (0.0 if planar else 0.5 / EARTH_RADIUS)
-    square = sine * sine
-    return chord * (1.0 + square * (1 / 6 + square * (3 / 40 + square * (15 / 336))))
-
-
-@inline
 def point_at(positions: Floats, index: int) -> Point:
     return Point(positions[3 * index], positions[3 * index + 1], positions[3 * index + 2])
 
@@ -114,30 +91,6 @@ def enclosing(box: Bounds, point: Point) -> Bounds:
         Point(min(low.x, point.x), min(low.y, point.y), min(low.z, point.z)),
         Point(max(high.x, point.x), max(high.y, point.y), max(high.z, point.z)),
     )
-
-
-@inline
-def inside_out(box: Bounds) -> Bounds:
-    """Swap the corners, so that `chord` measures from the box's farthest point."""
-    return Bounds(box.high, box.low)
-
-
-@inline
-def chord(place: Bounds, box: Bounds) -> float:
-    """The least chord between two boxes.
-
-    With `place` inside out: the least, over points of `box`, of the longest chord into `place`.
-    Every step rounds monotonically, so a box never measures farther than a point within it.
-    """
-    x = _separation(place.low.x, place.high.x, box.low.x, box.high.x)
-    y = _separation(place.low.y, place.high.y, box.low.y, box.high.y)
-    z = _separation(place.low.z, place.high.z, box.low.z, box.high.z)
-    return math.sqrt(x * x + y * y + z * z)
-
-
-@inline
-def _separation(low: float, high: float, box_low: float, box_high: float) -> float:
-    return larger(larger(box_low - high, low - box_high), larger(0.5 * (low - high), 0.0))
 
 
 @inline

@@ -14,6 +14,7 @@ from nearwise_server.kernel.structs import (
     local_floats,
     local_ints,
 )
+from nearwise_server.spatial.chords import chord
 from nearwise_server.spatial.forest import (
     FANOUT,
     Forest,
@@ -26,7 +27,7 @@ from nearwise_server.spatial.forest import (
     push_nearest_last,
     unpack_node,
 )
-from nearwise_server.spatial.geometry import EARTH_RADIUS, Bounds, Point, chord, point_at
+from nearwise_server.spatial.geometry import EARTH_RADIUS, Bounds, Point, point_at
 
 # What joins a vertex to the next one.
 NOTHING, LINE, RING = 0, 1, 2

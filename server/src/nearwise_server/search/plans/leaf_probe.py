@@ -10,11 +10,11 @@ import numpy as np
 
 from nearwise_server.index.distance import (
     bound_cells,
+    bound_postings,
     is_plain,
     lower_bound,
     plain_distance,
 )
-from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.object_tree import ObjectPart
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
@@ -28,9 +28,8 @@ from nearwise_server.search.matching.match_tree import (
     about,
     children_of,
     count_expansion,
-    feature_of,
 )
-from nearwise_server.search.plans.probe import Best, Rule, may_win, merit_of, offer
+from nearwise_server.search.plans.probe import Best, Merit, Rule, may_win, merit_of, offer
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, box_at, push_nearest_last
 from nearwise_server.spatial.geometry import Bounds, Point, enclosing, larger, point_at
@@ -197,23 +196,31 @@ def _offer_plain(
 
 @helper
 def _offer_singly(state: State, wish: Wish, leaf: _Leaf, first_slot: int, features: int) -> None:
-    """For shapes, far features and whatever turns on an id."""
+    """For shapes, far features and whatever turns on an id.
+
+    The likeliest feature goes first, which nearly always rules out the rest.
+    """
     rule, tree = Rule(wish.neighborhood, wish.radius), state.scratch.tree
-    while features:
-        at, features = take_lowest_bit(features)
-        slot, (paired, feature) = first_slot + at, feature_of(tree, wish, first_slot + at)
-        box = feature_bounds(paired.part.index, feature)
-        state.work += FANOUT
-        for lane in range(FANOUT):
-            place, best = _place(leaf, lane), _best(wish, leaf, lane)
-            merit = merit_of(wish, rule, tree.ceilings[slot], lower_bound(place, box))
-            if best.slot != slot and may_win(merit, 0, best):
-                best = offer(state, wish, rule, place, leaf.first_number + lane, slot, best)
-                leaf.values[lane], leaf.ties[lane], leaf.slots[lane] = (
-                    best.value,
-                    best.tie,
-                    best.slot,
-                )
+    index = wish.pairing.parts[about(tree, first_slot, PART)].part.index
+    first, count = about(tree, first_slot, FIRST), about(tree, first_slot, SIZE)
+    bounds, values, ties = local_floats(), local_floats(), local_floats()
+    for lane in range(FANOUT):
+        place, best = _place(leaf, lane), _best(wish, leaf, lane)
+        if best.value == np.inf:
+            continue
+        state.work += FANOUT // 2
+        bound_postings(index, first, count, place, bounds)
+        likeliest = 0
+        for at in range(count):
+            ceiling = tree.ceilings[first_slot + at] if features >> at & 1 else -np.inf
+            values[at], ties[at] = merit_of(wish, rule, ceiling, bounds[at])
+            likeliest = at if values[at] > values[likeliest] else likeliest
+        for turn in range(count):
+            at = likeliest if turn == 0 else 0 if turn == likeliest else turn
+            if best.slot != first_slot + at and may_win(Merit(values[at], ties[at]), 0, best):
+                number = leaf.first_number + lane
+                best = offer(state, wish, rule, place, number, first_slot + at, best)
+        leaf.values[lane], leaf.ties[lane], leaf.slots[lane] = best.value, best.tie, best.slot
 
 
 @inline

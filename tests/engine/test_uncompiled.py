@@ -1,0 +1,46 @@
+"""Compiled kernels read through bare pointers. Run as Python, every index is checked."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numba
+import numpy as np
+
+from benchmarks import oracle
+from nearwise_server.model.changes import Delete, Upsert
+from nearwise_server.model.rows import Kind
+from nearwise_server.rpc.wire.hit_encoding import as_messages
+from tests.engine.running import assert_agrees, every_way, generated, run, runs, to_rows
+from tests.engine.worlds import ATTRIBUTES
+
+
+def check_a_tiny_world(seed):
+    generator, world, snapshot = generated(seed, [1, 17, 33][seed % 3], [40, 270, 2][seed % 3])
+    for kind, rows, make in zip(Kind, world, (generator.row, generator.feature), strict=False):
+        added = make(1000)
+        change = Upsert(kind, to_rows(kind, [added], world.planar, ATTRIBUTES))
+        snapshot = snapshot.apply(change, 1).apply(Delete(kind, [rows.pop()["id"]]), 2)
+        rows.append(added)
+    for query in generator.query(), replace(generator.query(), zeros=True):
+        whole = run(snapshot, query)
+        assert_agrees(whole, oracle.rank(world.objects, world.features, query, world.planar))
+        for variant, options in every_way(replace(query, k=3)):
+            assert run(snapshot, variant, **options).hits == whole.hits[:3]
+        assert all(list(as_messages(hits)) for hits in runs(snapshot, query)[1])
+
+
+def test_tiny_worlds_stay_within_their_arrays():
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    command = [sys.executable, "-m", "tests.engine.test_uncompiled"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "checked\n"), done.stderr
+
+
+if __name__ == "__main__":
+    assert numba.config.DISABLE_JIT
+    with np.errstate(all="ignore"):
+        for seed in range(12):
+            check_a_tiny_world(seed)
+    print("checked")
