@@ -50,12 +50,16 @@ def _viewport(subject: Subject) -> Box:
 def three_preferences(subject: Subject) -> None:
     _ = subject.scipy, subject.snapshot, subject.client
     rows = []
-    for words in (1, 2):
-        asked = _triples(subject, words, subject.queries // (4 * words))
+    count = subject.queries // 4
+    for title, asked in {
+        "everyday kinds": [subject.data.wishes(subject.rng, 3) for _ in range(count)],
+        "one, by frequency": _triples(subject, 1, count),
+        "two, by frequency": _triples(subject, 2, count // 2),
+    }.items():
         scipy_ms, expected = measure(partial(_scipy, subject), map(_near, asked))
         served_ms, served = measure(partial(_served, subject), asked)
         check_equal(served, map(np.exp2, expected))
-        rows.append([words, scipy_ms.mean(), served_ms.mean(), scipy_ms.mean() / served_ms.mean()])
+        rows.append([title, scipy_ms.mean(), served_ms.mean(), scipy_ms.mean() / served_ms.mean()])
     header = ["keywords each", "SciPy", "gRPC", "SciPy ÷ gRPC"]
     print_table(f"{subject.name}: three preferences, k = 10, mean ms", header, rows)
 
