@@ -4,11 +4,15 @@ import json
 import os
 import re
 import subprocess
+import tomllib
 from dataclasses import fields
+from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from nearwise_server.settings import Settings
 from tests.store.programs import program
@@ -75,3 +79,14 @@ def test_every_variable_is_a_setting():
     text = "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
     used = {name.lower() for name in re.findall(r"NEARWISE_(\w+)", text)}
     assert used - {setting.name for setting in fields(Settings)} == {"cache_dir"}
+
+
+@pytest.mark.parametrize(
+    ("project", "libraries"), [(".", ["grpcio", "numba", "psycopg"]), ("client", ["grpcio"])]
+)
+def test_libraries_whose_private_parts_are_used_have_an_upper_bound(project, libraries):
+    described = tomllib.loads((DEPLOY.parent / project / "pyproject.toml").read_text())["project"]
+    lines = chain(described["dependencies"], *described["optional-dependencies"].values())
+    bounds = {each.name: each.specifier for each in map(Requirement, lines)}
+    for name in libraries:
+        assert version(name) in bounds[name] and "9999" not in bounds[name]

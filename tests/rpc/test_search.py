@@ -66,7 +66,7 @@ def test_the_first_hit_reaches_the_client_while_features_are_unexplored(monkeypa
 
     def advance_only_until_a_hit_is_owed(search, *arguments):
         if expanded_by_first_hit and not received.is_set():
-            return 0
+            return None
         found = advance(search, *arguments)
         if found and not expanded_by_first_hit:
             expanded_by_first_hit.append(search.stats().features_expanded)

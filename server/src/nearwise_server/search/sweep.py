@@ -6,8 +6,8 @@ of the reader. Nothing here blocks: the caller waits for `waiting`, as suits it.
 
 import os
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise_server.index.collection import Collection
-from nearwise_server.kernel.structs import Ints
+from nearwise_server.kernel.structs import Ints, Ints32
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.plans.slices import Slices
 from nearwise_server.search.results.filling import Ranked
@@ -48,12 +48,21 @@ def _core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Threads(NamedTuple):
+    # One sweep is scored at a time, and takes its memory only then. Were all scored at once, a
+    # burst of them would fill a server's memory before any had sent a hit.
+    turns: ThreadPoolExecutor
+    scoring: ThreadPoolExecutor
+    gathering: ThreadPoolExecutor
+
+
 @cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_core_count(), "nearwise-sweep")
+def _threads() -> _Threads:
+    sizes = 1, _core_count(), _core_count()
+    return _Threads(*(ThreadPoolExecutor(size, "nearwise-sweep") for size in sizes))
 
 
-# A forked process has the pool but none of its threads.
+# A forked process has the pools but none of their threads.
 os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
@@ -64,25 +73,14 @@ class Sweep:
         self._state, self._objects, self._gatherer = state, objects, gatherer
         self._first_rank = first_rank
         self._closed = False
-        # From the start until the ranking is known.
-        self._started, self.seconds = perf_counter(), 0.0
-        total = state.candidate_count if state.candidate_count >= 0 else state.objects.size
-        self._found = new_found(total, state.preference_count)
-        # With the order, and what it takes to sort.
-        self.memory_bytes = bytes_of(self._found) + 12 * total
-        size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
+        # Known once its turn has come. The seconds are those until the ranking is known.
+        self.memory_bytes, self.seconds = 0, 0.0
         # Each piece's state once it has ended, for its counts.
         self.scored: list[State] = []
-        pieces = [
-            _threads().submit(self._score, start, min(start + size, total))
-            for start in range(0, total, size)
-        ]
-        # The pool starts its jobs in order, so this one never waits for one that has not started.
-        self._ranked = _threads().submit(self._sort, pieces)
-        self._jobs: list[Future[Any]] = [*pieces, self._ranked]
         self._runs: deque[_Run] = deque()
         self._asked = 0
         self.done = False
+        self._ranked = _threads().turns.submit(self._rank)
 
     @property
     def waiting(self) -> Future[Any]:
@@ -108,16 +106,30 @@ class Sweep:
 
     def close(self) -> None:
         self._closed = True
-        for job in (*self._jobs, *(run.hits for run in self._runs)):
-            job.cancel()
+        self._ranked.cancel()
+        for run in self._runs:
+            run.hits.cancel()
 
     def _gather(self, first: int, end: int) -> _Run:
         arguments = self._ranked.result(), first, end - first, self._first_rank + first
-        return _Run(first, end, _threads().submit(self._gatherer.gather, *arguments))
+        return _Run(first, end, _threads().gathering.submit(self._gatherer.gather, *arguments))
 
-    def _score(self, start: int, end: int) -> range:
-        """Returns the places in `_found` that it filled."""
-        whole, width = self._found, self._state.preference_count
+    def _rank(self) -> Ranked:
+        started, state = perf_counter(), self._state
+        total = state.candidate_count if state.candidate_count >= 0 else state.objects.size
+        found = new_found(total, state.preference_count)
+        # With the order.
+        self.memory_bytes = bytes_of(found) + 4 * total
+        size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
+        pieces = [range(start, min(start + size, total)) for start in range(0, total, size)]
+        filled = list(_threads().scoring.map(partial(self._score, found), pieces))
+        order = _in_order(found, [] if self._closed else filled, self._objects)
+        self.seconds = perf_counter() - started
+        return Ranked(found=found, order=order[: state.remaining])
+
+    def _score(self, whole: Found, piece: range) -> range:
+        """Returns the places in `whole` that it filled."""
+        start, end, width = piece.start, piece.stop, self._state.preference_count
         found = Found(
             capacity=ENDLESS,
             objects=whole.objects[start:end],
@@ -141,29 +153,28 @@ class Sweep:
         self.scored.append(state.set(scratch=self._state.scratch))
         return range(start, start + found.count)
 
-    def _sort(self, pieces: list[Future[range]]) -> Ranked:
-        wait(pieces)
-        found, filled = self._found, [] if self._closed else [piece.result() for piece in pieces]
-        # Sorting numbers is four times quicker than sorting places by them. So each place is put in
-        # the last bits of its score, and scores that then look alike are sorted again in full.
-        last_bits = (1 << len(found.objects).bit_length()) - 1
-        keys = np.concatenate([_sort_keys(found, one, last_bits) for one in filled or [range(0)]])
-        keys.sort()
-        order = (keys & last_bits).astype(np.int32)
-        keys |= last_bits
-        like_next = np.append(keys[:-1] == keys[1:], False)[: len(order)]
-        tied = np.flatnonzero(like_next | np.roll(like_next, 1))
-        if len(tied):
-            ids = pa.chunked_array([part.segment.array("id") for part in self._objects.parts])
-            full = {
-                "score": -found.log_scores[order[tied]],
-                "distance": found.total_distances[order[tied]],
-                "id": ids.take(found.objects[order[tied]]),
-            }
-            by_keys = pc.sort_indices(pa.table(full), [(key, "ascending") for key in full])
-            order[tied] = order[tied][by_keys]
-        self.seconds = perf_counter() - self._started
-        return Ranked(found=found, order=order[: self._state.remaining])
+
+def _in_order(found: Found, filled: list[range], objects: Collection) -> Ints32:
+    """The filled places, in the order of the ranking."""
+    # Sorting numbers is four times quicker than sorting places by them. So each place is put in
+    # the last bits of its score, and scores that then look alike are sorted again in full.
+    last_bits = (1 << len(found.objects).bit_length()) - 1
+    keys = np.concatenate([_sort_keys(found, one, last_bits) for one in filled or [range(0)]])
+    keys.sort()
+    order = (keys & last_bits).astype(np.int32)
+    keys |= last_bits
+    like_next = np.append(keys[:-1] == keys[1:], False)[: len(order)]
+    tied = np.flatnonzero(like_next | np.roll(like_next, 1))
+    if len(tied):
+        ids = pa.chunked_array([part.segment.array("id") for part in objects.parts])
+        full = {
+            "score": -found.log_scores[order[tied]],
+            "distance": found.total_distances[order[tied]],
+            "id": ids.take(found.objects[order[tied]]),
+        }
+        by_keys = pc.sort_indices(pa.table(full), [(key, "ascending") for key in full])
+        order[tied] = order[tied][by_keys]
+    return order
 
 
 def _sort_keys(found: Found, places: range, last_bits: int) -> Ints:
