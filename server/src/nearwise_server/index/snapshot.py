@@ -12,6 +12,7 @@ from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import PairedPart, Pairing
 from nearwise_server.index.segment import Part, Segment
 from nearwise_server.kernel.strings import to_strings
+from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Kind, Rows
@@ -44,6 +45,8 @@ class Snapshot:
     unindexed: Mapping[str, Unindexed] = field(default_factory=dict)
     # Tells this revision from its namesake in a history that a restore lost. Only a store sets it.
     stamp: str = ""
+    # What every segment of features was indexed with.
+    kinds: KindTable = field(default_factory=load_table)
     _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
 
     @staticmethod

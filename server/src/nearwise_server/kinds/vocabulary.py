@@ -1,0 +1,107 @@
+"""The table of kinds: the built-in files, and a user's own merged in."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from nearwise_server.kinds.definitions import Definitions, parse
+from nearwise_server.model.errors import UserError, quoted
+from nearwise_server.model.escaping import printable
+from nearwise_server.text.analyzer import feature_words
+
+_FOLDER = Path(__file__).with_name("table")
+# The analyser never leaves this in a word.
+KIND_MARK = "#"
+_MOST_BYTES = 4 << 20
+
+
+def kind_token(kind_id: str) -> str:
+    """What stands for a kind among the words of an inverted file."""
+    return KIND_MARK + kind_id
+
+
+def phrase_key(words: Sequence[str]) -> str:
+    """Of analysed words. "night club" and "nightclub" are one phrase."""
+    return "".join(words)
+
+
+def key_of(phrase: str) -> str:
+    return phrase_key(feature_words(phrase))
+
+
+class KindTable:
+    """Get one from `load_table` or `table_with`, which keep it."""
+
+    def __init__(self, additions: str):
+        # The text of the user's file, which is all that tells one table from another.
+        self.additions = additions
+        own, merged = parse(additions), Definitions()
+        for document in (*_built_in(), own):
+            merged.add(document)
+        self.definitions = merged.kinds
+        self._broader = merged.broader()
+        self.fillers, self.ors, self.catch_alls = (
+            frozenset(map(key_of, merged.language[name])) for name in ("filler", "or", "catch_all")
+        )
+        # From a phrase's key to its kind. A user's meaning wins over the built-in one.
+        self.phrases: Mapping[str, str] = _built_in_phrases() | _own_phrases(own)
+
+    phrase_key = staticmethod(phrase_key)
+
+    def broader(self, kind_id: str) -> frozenset[str]:
+        """Every kind above this one, however far."""
+        return self._broader[kind_id]
+
+
+@lru_cache(8)
+def table_with(additions: str) -> KindTable:
+    return KindTable(additions)
+
+
+def load_table(path: str = "") -> KindTable:
+    """The built-in table, with the user's file if there is one."""
+    if not path:
+        return table_with("")
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise UserError(f"it must be at most {_MOST_BYTES >> 20} MiB")
+        return table_with(content.decode("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        cause = f"it must be a readable UTF-8 file ({getattr(error, 'strerror', None) or error})"
+    except UserError as error:
+        cause = str(error)
+    raise UserError(printable(f"--kinds {path}: {cause}"), field="kinds")
+
+
+@cache
+def _built_in() -> list[dict[str, Any]]:
+    """English comes first, and the other languages after it."""
+    paths = sorted(_FOLDER.rglob("*.toml"), key=lambda path: (len(path.parts), path))
+    return [parse(path.read_text(encoding="utf-8")) for path in paths]
+
+
+@cache
+def _built_in_phrases() -> dict[str, str]:
+    phrases: dict[str, str] = {}
+    for document in _built_in():
+        for kind_id, section in document.items():
+            for phrase in section.get("phrases", ()):
+                phrases.setdefault(key_of(phrase), kind_id)
+    return phrases
+
+
+def _own_phrases(document: dict[str, Any]) -> dict[str, str]:
+    phrases: dict[str, str] = {}
+    for kind_id, section in document.items():
+        for phrase in section.get("phrases", ()):
+            if not (key := key_of(phrase)):
+                raise UserError(f"[{kind_id}] has the phrase {quoted(phrase)}, which has no word")
+            if phrases.setdefault(key, kind_id) != kind_id:
+                raise UserError(
+                    f"the phrase {quoted(phrase)} is under [{phrases[key]}] and [{kind_id}];"
+                    " it must name one kind"
+                )
+    return phrases
