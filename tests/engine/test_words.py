@@ -1,9 +1,11 @@
+from random import Random
+
 import pyarrow as pa
 import pytest
 
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.search.search import Search
-from nearwise_server.text.analyzer import feature_words, query_words
+from nearwise_server.text.analyzer import feature_words, query_words, wish_words
 from nearwise_server.text.bulk import analyse
 from tests.engine.running import run, snapshot_of
 
@@ -20,6 +22,13 @@ CASES = {
     "咖啡館": "咖 啡 馆 咖啡 啡馆",
     "ﾊﾞｰ2階": "バ ー バー 2 阶",
     "super\u00admarket ☕\ufe0f ...": "supermarket",
+    "Wi-Fi fast-food 10-12 rent-a-car": "wifi wi fi fast food fastfood 10 12 rent a car",
+    "H&M H & M B&Bs rock&roll Fish & Chips": "h&m h m h&m h m b&b b bs rock roll fish chip",
+    "l'Orangerie dell’Arte d'hôtel y'all": "orangerie lorangerie arte dellarte hotel dhotel yall",
+    "Baeckerei Bäckerei Buero Haeuser Sœur": "backerei backerei buro hauser soeur",
+    "blue shoes poet guest fuel duet queen": "blue shoe poet guest fuel duet queen",
+    "Bauer Michael escuela paella aéroport": "bauer michael escuela paella aeroport",
+    "ร้านกาแฟ 약국": "ร้า น กา แฟ ร้าน นกา กาแฟ 약 국 약국",
 }
 
 
@@ -28,20 +37,81 @@ def test_words(text, words):
     assert feature_words(text) == words.split()
 
 
-def test_columns_are_analysed_as_single_texts_are():
-    texts = [*CASES, "", "  Plain WORDS\tand\u00a0more  "]
+def in_bulk(texts):
     tokens, words, vocabulary = analyse(pa.array(texts, pa.large_string()))
-    for row, text in enumerate(texts):
-        found = [
+    return [
+        [
             vocabulary[word].as_py()
             for token in tokens.values[tokens.starts[row] : tokens.starts[row + 1]]
             for word in words.values[words.starts[token] : words.starts[token + 1]]
         ]
-        assert found == feature_words(text)
+        for row in range(len(texts))
+    ]
+
+
+def test_columns_are_analysed_as_single_texts_are():
+    texts = [*CASES, "", "  Plain WORDS\tand\u00a0more  "]
+    assert in_bulk(texts) == [feature_words(text) for text in texts]
 
 
 def test_queries_use_pairs_unless_the_run_is_one_character():
     assert list(query_words("咖啡館 茶 Cafés, cafe")) == ["咖啡", "啡馆", "茶", "cafe"]
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("wifi", "free Wi-Fi"),
+        ("wi-fi", "wifi"),
+        ("wi fi", "Wi\N{NON-BREAKING HYPHEN}Fi"),
+        ("e-bikes", "ebike"),
+        ("fast-food", "fast_food"),
+        ("7eleven", "7-Eleven"),
+        ("H&M", "H & M Home"),
+        ("h & m", "H&M"),
+        ("ecole", "L'école du Parc"),
+        ("loreal", "L’Oréal"),
+        ("l'hôpital", "Hopital Nord"),
+        ("Müller", "Mueller"),
+        ("Mueller", "Müller"),
+        ("boeuf", "Bœuf"),
+        ("smoerrebroed", "Smørrebrød"),
+        ("약국", "햇살약국"),
+        ("초등학교", "한빛초등학교"),
+        ("โรงพยาบาล", "โรงพยาบาลริมน้ำ"),
+        ("น้ำ", "โรงพยาบาลริมน้ำ"),
+        ("الامل", "مطعم الأمل"),
+        ("مطعم", "مَطْعَم"),
+        ("صيدليه", "صيدليـــة"),
+        ("קפה", "בֵּית קָפֶה"),
+    ],
+)
+def test_another_spelling_is_found(query, text):
+    assert set() < set(query_words(query)) <= set(feature_words(text))
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [("H&M", "M&S"), ("H & M", "M & S"), ("wi-fi", "Hi-Fi"), ("poet", "pot"), ("guest", "gust")],
+)
+def test_another_word_is_not_found(query, text):
+    assert not set(query_words(query)) & set(feature_words(text))
+
+
+def test_a_wish_keeps_its_order_repeats_and_spelling():
+    words, typed = zip(*wish_words("Cafés, cafe Wi-Fi H&M l'École Fast-Food 咖啡館"), strict=True)
+    assert " ".join(words) == "cafe cafe wifi h&m ecole fast food 咖 啡 馆"
+    assert " ".join(typed) == "Cafés cafe Wi-Fi H&M l'École Fast Food 咖 啡 館"
+
+
+def test_any_text_has_the_words_that_ask_for_it():
+    pieces = [*"-&'’ aelsdH1üกเา약館\u0301\u00ad", " & ", "ue", "dell"]
+    random = Random(0)
+    texts = ["".join(random.choices(pieces, k=10)) for _ in range(3000)]
+    for text in texts:
+        asked = {*query_words(text), *(word for word, _ in wish_words(text))}
+        assert asked <= set(feature_words(text))
+    assert in_bulk(texts) == [feature_words(text) for text in texts]
 
 
 def places(*features):

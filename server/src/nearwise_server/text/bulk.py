@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.text.analyzer import feature_words
+from nearwise_server.text.analyzer import SPACED_INITIALS, feature_words
+from nearwise_server.text.umlauts import MAYBE_UMLAUT
 
 # Converting between Arrow and Python keeps the GIL, so it is done for this many at a time.
 _BATCH = 8192
@@ -27,11 +28,12 @@ class Analysis(NamedTuple):
 
 
 def analyse(strings: pa.Array) -> Analysis:
-    split = pc.ascii_split_whitespace(pc.ascii_lower(strings))
+    split = pc.ascii_split_whitespace(pc.ascii_lower(_close_initials(strings)))
     tokens = split.values.dictionary_encode()
     distinct = tokens.dictionary
     # The analyser leaves these as they are, and names hold millions of them.
-    plain = pc.and_not(pc.ascii_is_alnum(distinct), pc.ends_with(distinct, "s"))
+    may_fold = pc.match_substring_regex(distinct, f"[a-z]{{3}}s$|{MAYBE_UMLAUT}")
+    plain = pc.and_not(pc.ascii_is_alnum(distinct), may_fold)
     other_counts, other_words = _analyse_each(distinct.filter(pc.invert(plain)))
 
     is_plain = plain.to_numpy(zero_copy_only=False)
@@ -47,6 +49,15 @@ def analyse(strings: pa.Array) -> Analysis:
         Lists(np.concatenate([[0], np.cumsum(counts)]), word_numbers),
         words.dictionary,
     )
+
+
+def _close_initials(strings: pa.Array) -> pa.Array:
+    # Replacing is slow, and few strings need it.
+    spaced = pc.match_substring_regex(strings, "& [A-Za-z]\\b")
+    if not spaced.true_count:
+        return strings
+    closed = pc.replace_substring_regex(strings.filter(spaced), SPACED_INITIALS, r"\1&\2")
+    return pc.replace_with_mask(strings, spaced, closed)
 
 
 def _analyse_each(tokens: pa.Array) -> tuple[NDArray[np.int64], list[pa.Array]]:
