@@ -22,7 +22,7 @@ def sent(encode, snapshot, query, **options):
 def as_dict(message):
     fields = {field.name: value for field, value in message.ListFields()}
     if message.DESCRIPTOR.name == "Match":
-        defaults = {"name": "", "distance": 0, "relevance": 0, "score": 0}
+        defaults = {"name": "", "kind": "", "distance": 0, "relevance": 0, "score": 0}
         return defaults | fields if fields else None
     return (
         {"name": "", "score": 0}
@@ -75,6 +75,7 @@ def test_messages_columns_and_tables_agree(seed):
             expected |= expected.pop("attributes")
             for number, match in enumerate(expected.pop("matches"), 1):
                 match = match or {"feature_id": None, "distance": None}
+                match.pop("kind", None)
                 expected |= {f"match{number}_{name}": value for name, value in match.items()}
             assert expected.items() <= row.items()
 

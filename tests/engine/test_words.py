@@ -38,7 +38,7 @@ def test_words(text, words):
 
 
 def in_bulk(texts):
-    tokens, words, vocabulary = analyse(pa.array(texts, pa.large_string()))
+    tokens, words, vocabulary, _ = analyse(pa.array(texts, pa.large_string()))
     return [
         [
             vocabulary[word].as_py()
@@ -144,5 +144,5 @@ def test_long_texts_and_many_tokens_lose_no_word():
     for shift in range(7):
         assert feature_words("," * shift + "cafe\u0301s," * 2000) == ["cafe"] * 2000
     tokens = [f"é{number},x" for number in range(9000)]
-    _, words, vocabulary = analyse(pa.array([" ".join(tokens)], pa.large_string()))
+    _, words, vocabulary, _ = analyse(pa.array([" ".join(tokens)], pa.large_string()))
     assert vocabulary.take(words.values).to_pylist() == feature_words(" ".join(tokens))

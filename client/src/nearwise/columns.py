@@ -15,6 +15,7 @@ SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
 DISTANCE, RELEVANCE, MATCH_NUMBERS = range(3, 6)
 # The columns of text, for the hit and for each match.
 ID, NAME, OWN_TEXTS = range(3)
+KIND, MATCH_TEXTS = range(2, 4)
 _ABSENT = 128
 _Kind = Literal["rank", "wish", "number", "text", "boolean"]
 _KINDS: dict[int, _Kind] = {
@@ -54,7 +55,7 @@ class Columns:
         others = types.count(data_pb2.ATTRIBUTE_TYPE_NUMBER)
         others += types.count(data_pb2.ATTRIBUTE_TYPE_BOOLEAN)
         offsets = 8 * size * (OWN_NUMBERS + MATCH_NUMBERS * count + others)
-        bits = offsets + 4 * size * (OWN_TEXTS * (1 + count) + texts) + 4
+        bits = offsets + 4 * size * (OWN_TEXTS + MATCH_TEXTS * count + texts) + 4
         self.bit_bytes = (size + 7) >> 3
         text = bits + self.bit_bytes * (count + texts + others)
         data = memoryview(self.data)
@@ -123,7 +124,7 @@ class Columns:
     @cached_property
     def attributes(self) -> list[Field]:
         fields, bits = [], len(self.wishes)
-        numbers, texts = OWN_NUMBERS + MATCH_NUMBERS * bits, OWN_TEXTS * (1 + bits)
+        numbers, texts = OWN_NUMBERS + MATCH_NUMBERS * bits, OWN_TEXTS + MATCH_TEXTS * bits
         for name, code in zip(self.attribute_names, self.attribute_types, strict=True):
             kind = _KINDS[code & ~_ABSENT]
             if code & _ABSENT:
@@ -157,6 +158,6 @@ class Columns:
             prefix, first = label or f"match{at + 1}", OWN_NUMBERS + MATCH_NUMBERS * at
             yield Field(f"{prefix}_preference", "wish", at)
             for name, column in ("feature_id", ID), ("name", NAME):
-                yield Field(f"{prefix}_{name}", "text", OWN_TEXTS * (1 + at) + column, at)
+                yield Field(f"{prefix}_{name}", "text", OWN_TEXTS + MATCH_TEXTS * at + column, at)
             for name, column in numbers:
                 yield Field(f"{prefix}_{name}", "number", first + column, at)

@@ -7,7 +7,9 @@ from typing import Any
 from nearwise.columns import (
     DISTANCE,
     ID,
+    KIND,
     MATCH_NUMBERS,
+    MATCH_TEXTS,
     NAME,
     OWN_NUMBERS,
     OWN_TEXTS,
@@ -75,11 +77,16 @@ class Match(_Place):
     def __init__(self, columns: Columns, row: int, preference: int) -> None:
         self._columns, self._row = columns, row
         self._numbers = OWN_NUMBERS + MATCH_NUMBERS * preference
-        self._texts = OWN_TEXTS * (1 + preference)
+        self._texts = OWN_TEXTS + MATCH_TEXTS * preference
 
     @property
     def feature_id(self) -> str:
         return self._columns.text(self._texts + ID, self._row)
+
+    @property
+    def kind(self) -> str:
+        """The kind that describes the feature best, such as "bus_stop". Empty if it has none."""
+        return self._columns.text(self._texts + KIND, self._row)
 
     @property
     def distance(self) -> float:
@@ -99,6 +106,7 @@ class Match(_Place):
         return {
             "feature_id": self.feature_id,
             "name": self.name,
+            "kind": self.kind,
             "distance": self.distance,
             "relevance": self.relevance,
             "score": self.score,

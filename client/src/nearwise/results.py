@@ -1,7 +1,7 @@
 """What the client returns, besides hits."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from nearwise import tables
@@ -203,6 +203,8 @@ class Collection:
     revision: int
     # Why the server could not index it, or empty. With one, it can only be dropped or replaced.
     failure: str = ""
+    # Every kind of place that its features have, the commonest first, and how many have each.
+    kinds: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, message: data_pb2.Collection, revision: int) -> Self:
@@ -220,4 +222,5 @@ class Collection:
             {count.word: count.features for count in message.words},
             revision,
             message.failure,
+            {count.id: count.features for count in message.kinds},
         )

@@ -22,6 +22,7 @@ class Settings:
     listen: str = _setting("127.0.0.1:50051", "where to serve gRPC", "HOST:PORT")
     metrics: str = _setting("127.0.0.1:9464", "where to serve /metrics, or 'off'", "HOST:PORT")
     workers: int = _setting(1, "processes that share the port and one copy of the index")
+    kinds: str = _setting("", "more kinds of place and phrases for them, in TOML", "FILE")
 
     tls_cert: str = _setting("", "the server's PEM certificate chain", "FILE")
     tls_key: str = _setting("", "the server's PEM private key", "FILE")

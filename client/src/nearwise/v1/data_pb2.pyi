@@ -129,6 +129,7 @@ class Collection(google.protobuf.message.Message):
     ATTRIBUTES_FIELD_NUMBER: builtins.int
     WORDS_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
+    KINDS_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___Kind.ValueType
     planar: builtins.bool
@@ -137,7 +138,7 @@ class Collection(google.protobuf.message.Message):
     """Rows."""
     failure: builtins.str
     """Why this server could not index it, or empty. With one, it can only be dropped or replaced,
-    and its size, extent, attributes and words are unset.
+    and its size, extent, attributes, words and kinds are unset.
     """
     @property
     def extent(self) -> nearwise.v1.common_pb2.Box:
@@ -148,6 +149,10 @@ class Collection(google.protobuf.message.Message):
     @property
     def words(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WordCount]:
         """Commonest first."""
+
+    @property
+    def kinds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KindCount]:
+        """Every kind of place or facility that some feature has, commonest first."""
 
     def __init__(
         self,
@@ -160,11 +165,32 @@ class Collection(google.protobuf.message.Message):
         attributes: collections.abc.Mapping[builtins.str, global___AttributeType.ValueType] | None = ...,
         words: collections.abc.Iterable[global___WordCount] | None = ...,
         failure: builtins.str = ...,
+        kinds: collections.abc.Iterable[global___KindCount] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["extent", b"extent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "extent", b"extent", "failure", b"failure", "kind", b"kind", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "extent", b"extent", "failure", b"failure", "kind", b"kind", "kinds", b"kinds", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]) -> None: ...
 
 global___Collection = Collection
+
+@typing.final
+class KindCount(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Such as "bus_stop"."""
+    features: builtins.int
+    """How many features are of this kind or a narrower one."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        features: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["features", b"features", "id", b"id"]) -> None: ...
+
+global___KindCount = KindCount
 
 @typing.final
 class WordCount(google.protobuf.message.Message):

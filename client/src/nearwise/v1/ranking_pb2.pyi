@@ -249,8 +249,8 @@ class HitColumns(google.protobuf.message.Message):
        Then for each preference its match's score, x, y, distance and relevance. Then each attribute
        that is a number, or a boolean as 0 or 1.
     2. 32-bit offsets into section 4, of where each text starts, and one more for the end of the
-       last: id and name, then for each preference its match's feature id and name, then each
-       attribute that is a text.
+       last: id and name, then for each preference its match's feature id, name and kind, then
+       each attribute that is a text.
     3. Bits, lowest first, each column padded to whole bytes: for each preference whether the hit
        has a match, then for each attribute whether it has a value. What it lacks is 0 or empty.
     4. The texts, in UTF-8.
@@ -296,6 +296,7 @@ class Match(google.protobuf.message.Message):
     LON_FIELD_NUMBER: builtins.int
     X_FIELD_NUMBER: builtins.int
     Y_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
     feature_id: builtins.str
     """Unset, as is every other field, where nothing explains the preference."""
     name: builtins.str
@@ -310,6 +311,8 @@ class Match(google.protobuf.message.Message):
     lon: builtins.float
     x: builtins.float
     y: builtins.float
+    kind: builtins.str
+    """The kind that describes the feature best, such as "bus_stop". Empty if it has none."""
     def __init__(
         self,
         *,
@@ -322,9 +325,10 @@ class Match(google.protobuf.message.Message):
         lon: builtins.float | None = ...,
         x: builtins.float | None = ...,
         y: builtins.float | None = ...,
+        kind: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "feature_id", b"feature_id", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "lat", b"lat", "lon", b"lon", "name", b"name", "relevance", b"relevance", "score", b"score", "x", b"x", "y", b"y"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "kind", b"kind", "lat", b"lat", "lon", b"lon", "name", b"name", "relevance", b"relevance", "score", b"score", "x", b"x", "y", b"y"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_feature_id", b"_feature_id"]) -> typing.Literal["feature_id"] | None: ...
     @typing.overload

@@ -56,6 +56,8 @@ def chosen_collections(arguments: argparse.Namespace) -> dict[str, str]:
 def connect(arguments: argparse.Namespace) -> AbstractContextManager["Client | Engine"]:
     named = named_files(arguments)
     if not named:
+        if arguments.kinds:
+            raise UsageError("--kinds goes with files; for a server, give it to nearwise serve")
         return remote_client(arguments)
     if arguments.server:
         raise UsageError(f"give either --server or files such as {named[0].value!r}, not both")
@@ -87,7 +89,7 @@ def _engine(data_files: Sequence[files.DataFile]) -> "Engine":
         from nearwise_server import Engine
         from nearwise_server.serving.loading import index_files
 
-        return Engine.of(index_files(lambda: rows, step))
+        return Engine.of(index_files(lambda: rows, step, data_files[0].options.kinds))
 
 
 @contextmanager

@@ -37,9 +37,11 @@ _READ_FLAGS: dict[str, dict[str, Any]] = {
     "tag": {
         "metavar": "KEY[=VALUE]",
         "action": "append",
-        "help": "the OpenStreetMap elements that are objects; repeats (default: tourism=hotel)",
+        "help": "the OpenStreetMap elements to take; repeats (default: hotels as objects, and"
+        " places of every kind as features). Given for all files, it chooses the objects",
     },
     "aliases": {"metavar": "FILE", "help": "extra words for features' text"},
+    "kinds": {"metavar": "FILE", "help": "more kinds of place and phrases for them, in TOML"},
     "layer": {"metavar": "NAME", "help": "a layer, a file in a zip, a sheet or a JSON array"},
 }
 
@@ -76,7 +78,7 @@ def _read_one_of_several(file: DataFile) -> Rows:
         return file.read()
     except UserError as error:
         for name, kind in READ_OPTIONS.items():
-            if kind is not bool and flag(name) in str(error):
+            if kind is not bool and name != "kinds" and flag(name) in str(error):
                 hint = f"for this file alone, put --with {flag(name)[2:]}=... after it"
                 raise UserError(f"{error} ({hint})", error.reason, error.field) from error
         raise
@@ -108,6 +110,12 @@ def data_files(named: Sequence[Subject], arguments: argparse.Namespace) -> list[
                 f"two files would both be the collection {name!r}; name them as in"
                 f" --{subject.role} NAME={path}"
             )
-        options = given(arguments, READ_OPTIONS) | subject.options(add_read_flags)
+        shared, own = given(arguments, READ_OPTIONS), subject.options(add_read_flags)
+        if "kinds" in own:
+            raise UsageError("kinds are the same for all files; give --kinds FILE, without --with")
+        # Beside a file of objects, a tag that is given for all files chooses the objects.
+        if subject.role == "features" and any(each.role == "objects" for each in named):
+            shared.pop("tag", None)
+        options = shared | own
         files[name] = DataFile(name, subject.role, path, ReadOptions(**options))
     return list(files.values())

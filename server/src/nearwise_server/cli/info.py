@@ -51,6 +51,7 @@ def _describe(collection: Collection) -> str:
     facts["attributes"] = ", ".join(
         f"{name} ({kind})" for name, kind in collection.attributes.items()
     )
+    facts["kinds"] = ", ".join(f"{kind} ({count:,})" for kind, count in collection.kinds.items())
     facts["words"] = ", ".join(f"{word} ({count:,})" for word, count in collection.words.items())
     planar = "planar " if collection.planar else ""
     title = f"{collection.name}: {collection.size:,} {planar}{collection.kind}"

@@ -33,6 +33,8 @@ def flags(parser: Parser) -> None:
         help = setting.metadata["help"]
         if setting.metadata["secret"]:
             parser.epilog += f" {variable(setting.name)} has no flag: {help}."
+        elif setting.name in files.READ_OPTIONS:
+            continue
         elif setting.type is bool:
             group.add_argument(flag(setting.name), action="store_true", default=None, help=help)
         else:

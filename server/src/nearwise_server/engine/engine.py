@@ -15,13 +15,14 @@ from nearwise.errors import from_status
 from nearwise.query import Preferences
 from nearwise_server.engine import saving
 from nearwise_server.engine.inputs import Input as Input
-from nearwise_server.engine.inputs import checked_options, read_input, warn
+from nearwise_server.engine.inputs import checked_options, in_arguments, read_input, warn
 from nearwise_server.engine.stream import EngineStream
 from nearwise_server.index.content_hash import content_hash
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.visitors import with_visitors
 from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
 from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.model.validation import check_collection_name
@@ -37,7 +38,7 @@ class Engine:
         """Each is a path, a DataFrame, a GeoDataFrame or an Arrow table, or a dict of them by name.
 
         `options` say how to read them all, such as `crs` or `text_columns`; `Input` gives one its
-        own. Without `objects`, each search brings some.
+        own. `kinds` is a file of more kinds of place. Without `objects`, each search brings some.
         """
         self._options = checked_options(options)
         # What was understood of each collection.
@@ -46,15 +47,24 @@ class Engine:
         with _as_the_client_would():
             if features is None:
                 raise invalid("features", None, "what surrounds the objects")
+            try:
+                kinds = load_table(self._options.get("kinds", ""))
+            except UserError as error:
+                raise UserError(in_arguments(str(error)), field=error.field) from None
+            # A tag that is given for all inputs chooses the objects, if there are any.
+            tag = () if objects is not None else self._options.pop("tag", ())
+            tags = {Kind.FEATURES: {"tag": tag}}
             for name, field, kind, given in _named(objects=objects, features=features):
                 check_collection_name(check.text(f"a key of {kind}", name), field)
                 if name in collections:
                     raise invalid(field, name, "a name that no other collection has")
-                read = read_input(given, field, kind, self._options)
+                read = read_input(given, field, kind, self._options | tags.get(kind, {}))
                 collections[name], self.summaries[name] = read
             for warning in swapped_axes_warnings(collections.values()):
                 warn(warning)
-            self._snapshot = Snapshot.build(collections, content_hash(collections))
+            self._snapshot = Snapshot.build(
+                collections, content_hash(collections, kinds), kinds=kinds
+            )
 
     @classmethod
     def open(cls, path: str | PathLike[str]) -> Self:

@@ -28,6 +28,8 @@ class Input:
     """A path or a frame, with options for reading it alone: `Input(path, encoding="cp1252")`."""
 
     def __init__(self, source: Any, **options: Any):
+        if "kinds" in options:
+            raise TypeError("kinds are the same for all inputs; give them to Engine")
         self.source = source
         self.options = checked_options(options)
 

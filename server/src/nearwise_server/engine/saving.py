@@ -11,6 +11,7 @@ from pathlib import Path
 from nearwise_server.engine.inputs import warn
 from nearwise_server.index import files
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.vocabulary import table_with
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.store import open_store
 
@@ -36,6 +37,7 @@ def save(snapshot: Snapshot, folder: Path) -> None:
                 "format": _FORMAT,
                 "revision": snapshot.revision,
                 "collections": list(snapshot.collections),
+                "kinds": snapshot.kinds.additions,
             }
             (draft / MANIFEST).write_text(json.dumps(manifest))
             with suppress(FileNotFoundError):
@@ -58,7 +60,7 @@ def load(folder: Path) -> Snapshot:
         warn(f"{error}, so it is being built again; save the engine once more to keep that")
     with open_store(str(folder / _ROWS), create=False) as store:
         rows = {name: store.read_rows(name) for name in manifest["collections"]}
-    return Snapshot.build(rows, manifest["revision"])
+    return Snapshot.build(rows, manifest["revision"], kinds=table_with(manifest["kinds"]))
 
 
 def _holds_only_an_engine(folder: Path) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 
 from nearwise_server.index.object_tree import ObjectPart, ObjectSet, ObjectTree
 from nearwise_server.index.segment import Part, Segment
-from nearwise_server.index.vocabulary import Vocabulary
+from nearwise_server.index.vocabulary import Vocabulary, kind_counts
 from nearwise_server.kernel.strings import Strings, to_strings, view_strings
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.rows import AttributeType, Box, Kind, Rows
 
 # A write folds the newest segments into its own until the next is this many times larger, which
@@ -31,8 +32,8 @@ class Collection:
     recent_rows: int = 0
 
     @staticmethod
-    def build(name: str, rows: Rows) -> Collection:
-        return Collection(name, (Part.whole(Segment.build(rows)),))
+    def build(name: str, rows: Rows, kinds: KindTable) -> Collection:
+        return Collection(name, (Part.whole(Segment.build(rows, kinds)),))
 
     @cached_property
     def kind(self) -> Kind:
@@ -67,6 +68,10 @@ class Collection:
 
     def common_words(self, count: int) -> list[tuple[str, int]]:
         return self._vocabulary.commonest(count)
+
+    @cached_property
+    def kind_counts(self) -> list[tuple[str, int]]:
+        return kind_counts(self.parts)
 
     def suggest(self, word: str) -> str | None:
         return self._vocabulary.closest(word)
@@ -104,13 +109,13 @@ class Collection:
         while parts and _should_fold(len(parts[-1]), size):
             size += len(parts[-1])
             pieces.insert(0, parts.pop().live_rows())
-        parts.append(Part.whole(Segment.build(Rows.concat(pieces))))
+        parts.append(Part.whole(Segment.build(Rows.concat(pieces), self.parts[0].segment.kinds)))
         return Collection(self.name, tuple(parts), self.recent_rows + len(rows))
 
     def merged(self) -> Collection:
         if len(self.parts) == 1 and not self.parts[0].deleted_count:
             return replace(self, recent_rows=0)
-        return Collection.build(self.name, self.rows())
+        return Collection.build(self.name, self.rows(), self.parts[0].segment.kinds)
 
 
 def _should_fold(older: int, newer: int) -> bool:

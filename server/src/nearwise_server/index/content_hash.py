@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from xxhash import xxh3_64
 
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.rows import Rows
 
 _BATCH_ROWS = 1 << 16
 
 
-def content_hash(collections: Mapping[str, Rows], seed: int = 0) -> int:
+def content_hash(collections: Mapping[str, Rows], kinds: KindTable, seed: int = 0) -> int:
     """As a revision, it lets a resume token outlive a restart on the same files and no others."""
-    digest = xxh3_64(seed=seed)
+    digest = xxh3_64(kinds.additions.encode(), seed=seed)
     for name, rows in sorted(collections.items()):
         digest.update(repr((name, rows.kind, rows.planar, rows.table.schema.names)).encode())
         # Rare attributes are not among the table's columns.

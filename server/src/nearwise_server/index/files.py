@@ -22,12 +22,13 @@ from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.snapshot import Snapshot, Unindexed
 from nearwise_server.kernel.strings import StringTable
 from nearwise_server.kernel.structs import Struct
+from nearwise_server.kinds.vocabulary import table_with
 from nearwise_server.model.rows import Box, Kind, Rows
 
 _ALIGNMENT = 64
 _DATA, _MANIFEST, _CHECKSUM = "index.bin", "index.json", "checksum"
-# Whatever decides the files' layout or the analysis of words is in these.
-_SOURCE_PACKAGES = ("index", "spatial", "text", "kernel", "model")
+# Whatever decides the files' layout, the analysis of words or the built-in kinds is in these.
+_SOURCE_PACKAGES = ("index", "kinds", "spatial", "text", "kernel", "model")
 _TEXT_LIBRARIES = ("opencc", "regex")
 
 # The units of an index that can be saved alone, and so be shared between revisions.
@@ -73,6 +74,7 @@ def _outline(snapshot: Snapshot, keep: Callable[[Piece], Any]) -> dict[str, Any]
         names[part.segment] = name
     return {
         "revision": snapshot.revision,
+        "kinds": snapshot.kinds.additions,
         "segments": {name: keep(segment) for segment, name in names.items()},
         "gaps": [
             [names[segment], objects, keep(gaps)]
@@ -92,6 +94,7 @@ def _assemble(outline: dict[str, Any], fetch: Callable[[Any], Any]) -> Snapshot:
             name: Unindexed(Kind(kind), *rest)
             for name, (kind, *rest) in outline["unindexed"].items()
         },
+        kinds=table_with(outline["kinds"]),
     )
 
 
@@ -160,6 +163,7 @@ def _write_segment(file: BinaryIO, segment: Segment) -> dict[str, Any]:
         "kind": segment.rows.kind,
         "planar": segment.rows.planar,
         "extent": segment.extent,
+        "kinds": segment.kinds.additions,
         "index": _write(file, segment.index),
         "id_table": _write(file, segment.id_table),
     }
@@ -172,6 +176,7 @@ def _read_segment(memory: memoryview, saved: dict[str, Any]) -> Segment:
         Rows(kind, saved["planar"], table),
         _read(memory, ObjectTree if kind == Kind.OBJECTS else InvertedFile, saved["index"]),
         Box(*saved["extent"]),
+        table_with(saved["kinds"]),
         _read(memory, StringTable, saved["id_table"]),
     )
 

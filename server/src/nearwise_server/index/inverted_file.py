@@ -8,7 +8,13 @@ import pyarrow.compute as pc
 
 from nearwise_server.kernel.bits import set_bit
 from nearwise_server.kernel.compiler import bulk_kernel, inline
-from nearwise_server.kernel.strings import Strings, StringTable, build_table, view_strings
+from nearwise_server.kernel.strings import (
+    Strings,
+    StringTable,
+    build_table,
+    to_strings,
+    view_strings,
+)
 from nearwise_server.kernel.structs import (
     Bytes,
     Floats,
@@ -19,6 +25,8 @@ from nearwise_server.kernel.structs import (
     Struct,
     as_int,
 )
+from nearwise_server.kinds.classifying import Classified, classify
+from nearwise_server.kinds.vocabulary import KindTable, kind_token
 from nearwise_server.model.rows import Rows
 from nearwise_server.spatial.forest import (
     Forest,
@@ -31,7 +39,7 @@ from nearwise_server.spatial.forest import (
 from nearwise_server.spatial.geometry import Bounds, bounds_at, places_to_space
 from nearwise_server.spatial.outline_building import trace_outlines
 from nearwise_server.spatial.outlines import Outlines, shape_bounds, shape_of
-from nearwise_server.text.bulk import Lists, analyse
+from nearwise_server.text.bulk import Analysis, Lists, analyse
 
 # An entry of `occurrences` is twice the term frequency, plus IN_TEXT.
 IN_TEXT = 1
@@ -74,6 +82,11 @@ class InvertedFile(Struct):
     norms: Floats
     vocabulary: Strings
     word_table: StringTable
+    # The vocabulary ends with the tokens of kinds, from this word on.
+    first_kind: int
+    # For each feature, the place in `kind_ids` of the kind that describes it. The first is empty.
+    best_kinds: Shorts
+    kind_ids: Strings
     postings: Postings
     # For the cells of the words' trees.
     boxes: Floats32
@@ -134,10 +147,12 @@ def feature_bounds(index: InvertedFile, feature: int) -> Bounds:
     )
 
 
-def build_inverted_file(rows: Rows) -> InvertedFile:
+def build_inverted_file(rows: Rows, kinds: KindTable) -> InvertedFile:
     """`rows` must be in Hilbert order."""
     table = rows.table
-    vocabulary, feature_words, norms = _read_words(table)
+    analysis = _analyse(table)
+    classified = classify(rows, analysis, kinds)
+    vocabulary, feature_words, norms = _read_words(analysis, classified)
     postings = _invert(feature_words, norms, vocabulary.count)
     positions = places_to_space(table["x"].to_numpy(), table["y"].to_numpy(), rows.planar)
     outlines = trace_outlines(table["shape"], rows.planar)
@@ -152,6 +167,9 @@ def build_inverted_file(rows: Rows) -> InvertedFile:
         norms=norms,
         vocabulary=vocabulary,
         word_table=build_table(vocabulary),
+        first_kind=len(analysis.vocabulary),
+        best_kinds=classified.best,
+        kind_ids=to_strings(["", *classified.ids]),
         postings=postings,
         boxes=cell_boxes(postings.forest, boxes, postings.features),
         top_weights=_cell_maxima(postings.forest, postings.weights),
@@ -166,28 +184,36 @@ def _cell_maxima(forest: Forest, weights: Bytes) -> Bytes:
     return np.asarray(np.maximum(-least, 0), np.uint8)
 
 
-def _read_words(table: pa.Table) -> tuple[Strings, FeatureWords, Floats]:
+def _analyse(table: pa.Table) -> Analysis:
     columns = [pc.fill_null(table[name], "") for name in ("text", "name", "other_names")]
     strings = pa.chunked_array(
         [chunk for column in columns for chunk in column.chunks], pa.large_string()
     )
-    analysis = analyse(strings.combine_chunks())
+    return analyse(strings.combine_chunks())
+
+
+def _read_words(analysis: Analysis, kinds: Classified) -> tuple[Strings, FeatureWords, Floats]:
+    size = len(kinds.best)
     capacity = np.diff(analysis.words_of_token.starts)[analysis.tokens_of_string.values].sum()
+    capacity += len(kinds.of_feature.values)
     found = FeatureWords(
-        starts=np.zeros(len(table) + 1, np.int64),
+        starts=np.zeros(size + 1, np.int64),
         words=np.empty(capacity, np.int32),
         occurrences=np.empty(capacity, np.uint16),
     )
-    norms, entries = np.empty(len(table)), np.full(len(analysis.vocabulary), -1)
-    _count_words(analysis.tokens_of_string, analysis.words_of_token, entries, found, norms)
+    norms, entries = np.empty(size), np.full(len(analysis.vocabulary), -1)
+    _count_words(
+        analysis.tokens_of_string, analysis.words_of_token, kinds.of_feature, entries, found, norms
+    )
     total = found.starts[-1]
     found.set(words=found.words[:total], occurrences=found.occurrences[:total])
-    return view_strings(analysis.vocabulary), found, norms
+    tokens = pa.array(map(kind_token, kinds.ids), pa.large_string())
+    return view_strings(pa.concat_arrays([analysis.vocabulary, tokens])), found, norms
 
 
 @bulk_kernel
 def _count_words(
-    tokens: Lists, words: Lists, entries: Ints, found: FeatureWords, norms: Floats
+    tokens: Lists, words: Lists, kinds: Lists, entries: Ints, found: FeatureWords, norms: Floats
 ) -> None:
     """`tokens` lists all texts, then all names, then all other names."""
     end = 0
@@ -207,6 +233,10 @@ def _count_words(
         squares = 0.0
         for entry in range(start, end):
             squares += term_weight(found.occurrences[entry]) ** 2
+        # After the norm, which is of words alone.
+        for at in range(kinds.starts[feature], kinds.starts[feature + 1]):
+            found.words[end], found.occurrences[end] = len(entries) + kinds.values[at], 2 + IN_TEXT
+            end += 1
         found.starts[feature + 1], norms[feature] = end, math.sqrt(squares)
 
 
@@ -234,7 +264,8 @@ def _invert(found: FeatureWords, norms: Floats, word_count: int) -> Postings:
 @bulk_kernel
 def _fill_postings(found: FeatureWords, norms: Floats, cursors: Ints, postings: Postings) -> None:
     for feature in range(len(norms)):
-        most = 2
+        # A feature may have kinds and no words. Any other norm is at least 1.
+        most, norm = 2, max(norms[feature], 1.0)
         for entry in range(found.starts[feature], found.starts[feature + 1]):
             most = max(most, as_int(found.occurrences[entry]))
         for entry in range(found.starts[feature], found.starts[feature + 1]):
@@ -242,8 +273,8 @@ def _fill_postings(found: FeatureWords, norms: Floats, cursors: Ints, postings: 
             at = cursors[word]
             cursors[word] += 1
             postings.features[at], postings.occurrences[at] = feature, occurrences
-            postings.weights[at] = _in_steps(term_weight(occurrences) / norms[feature])
-            postings.peak_weights[at] = _in_steps(term_weight(most) / norms[feature])
+            postings.weights[at] = _in_steps(term_weight(occurrences) / norm)
+            postings.peak_weights[at] = _in_steps(term_weight(most) / norm)
             postings.text_counts[word] += occurrences & IN_TEXT
             if postings.bitmap_starts[word] >= 0:
                 bit = 8 * postings.bitmap_starts[word] + feature

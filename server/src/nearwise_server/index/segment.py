@@ -36,6 +36,7 @@ from nearwise_server.kernel.strings import (
     view_strings,
 )
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.limits import MOST_PREFERENCES
 from nearwise_server.model.rows import ATTRIBUTE_PREFIX, RARE_COLUMN, AttributeType, Box, Kind, Rows
 from nearwise_server.spatial.ordering import hilbert_order, rtree_order
@@ -49,12 +50,14 @@ class Segment:
         rows: Rows,
         index: ObjectTree | InvertedFile,
         extent: Box,
+        kinds: KindTable,
         id_table: StringTable | None = None,
     ):
         """`rows` are in the index's order, in one chunk, and prepared for conditions."""
         self.rows = rows
         self.index = index
         self.extent = extent
+        self.kinds = kinds
         self.size = len(rows)
         self.attribute_types = rows.attribute_types
         self.ids = view_strings(self.array("id"))
@@ -80,15 +83,15 @@ class Segment:
             self.id_table = id_table
 
     @staticmethod
-    def build(rows: Rows, hastily: bool = False) -> Segment:
+    def build(rows: Rows, kinds: KindTable, hastily: bool = False) -> Segment:
         """Objects that are searched only once are not worth the time of packing an R-tree."""
         ranked = rows.kind == Kind.OBJECTS
         x, y = rows.table["x"].to_numpy(), rows.table["y"].to_numpy()
         order = rtree_order(x, y) if ranked and not hastily else hilbert_order(x, y)
         rows = replace(rows, table=rows.table.take(order).combine_chunks())
         rows = replace(rows, table=prepare_for_conditions(rows))
-        index = build_object_tree(rows) if ranked else build_inverted_file(rows)
-        return Segment(rows, index, _extent(x, y))
+        index = build_object_tree(rows) if ranked else build_inverted_file(rows, kinds)
+        return Segment(rows, index, _extent(x, y), kinds)
 
     def drop_what_only_writes_need(self) -> None:
         unused = ["text", "other_names", "shape"]

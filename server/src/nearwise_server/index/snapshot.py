@@ -55,19 +55,20 @@ class Snapshot:
         revision: int = 0,
         read_only: bool = False,
         progress: Callable[[str], None] | None = None,
+        kinds: KindTable | None = None,
     ) -> Snapshot:
-        built = {}
+        built, kinds = {}, kinds or load_table()
         for name, rows in collections.items():
             if progress:
                 progress(f"indexing {name}")
-            built[name] = Collection.build(name, rows)
+            built[name] = Collection.build(name, rows, kinds)
         if progress:
             progress("measuring gaps")
         gaps = _complete_gaps(built, {})
         if read_only:
             for collection in built.values():
                 collection.parts[0].segment.drop_what_only_writes_need()
-        return Snapshot(revision, built, gaps)
+        return Snapshot(revision, built, gaps, kinds=kinds)
 
     @property
     def recent_rows(self) -> int:
@@ -139,7 +140,7 @@ class Snapshot:
         name, collections, gaps = change.collection, dict(self.collections), self.gaps
         match change:
             case Replace():
-                built = Collection.build(name, change.rows)
+                built = Collection.build(name, change.rows, self.kinds)
                 return replace(self.with_collection(built), revision=revision)
             case Drop():
                 return replace(self.without(name), revision=revision)
@@ -152,7 +153,8 @@ class Snapshot:
                     for (segment, objects), kept in gaps.items():
                         if objects == name:
                             lower_gaps(kept, segment.inverted_file, added)
-        return Snapshot(revision, collections, _complete_gaps(collections, gaps), self.unindexed)
+        gaps = _complete_gaps(collections, gaps)
+        return Snapshot(revision, collections, gaps, self.unindexed, kinds=self.kinds)
 
     def with_collection(self, collection: Collection) -> Snapshot:
         """In place of any that has its name."""
@@ -163,9 +165,8 @@ class Snapshot:
     def without(self, name: str) -> Snapshot:
         collections = {known: one for known, one in self.collections.items() if known != name}
         unindexed = {known: one for known, one in self.unindexed.items() if known != name}
-        return Snapshot(
-            self.revision, collections, _complete_gaps(collections, self.gaps), unindexed
-        )
+        gaps = _complete_gaps(collections, self.gaps)
+        return Snapshot(self.revision, collections, gaps, unindexed, kinds=self.kinds)
 
     def merged(self) -> Snapshot:
         """The same rows in one segment a collection, with gaps as tight as they can be."""
@@ -180,7 +181,9 @@ class Snapshot:
 
 def _only_new(last: Part, rows: Rows) -> ObjectSet:
     """Older rows that were folded in lower no gap, but finding that out costs as much."""
-    return object_set([last if len(last) == len(rows) else Part.whole(Segment.build(rows))])
+    if len(last) != len(rows):
+        last = Part.whole(Segment.build(rows, last.segment.kinds))
+    return object_set([last])
 
 
 def _complete_gaps(collections: Mapping[str, Collection], known: GapTable) -> GapTable:

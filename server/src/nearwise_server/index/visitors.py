@@ -25,6 +25,7 @@ def with_visitors(snapshot: Snapshot, rows: Rows) -> Snapshot:
         for part in collection.parts
     }
     collections = features | {
-        _NAME: Collection(_NAME, (Part.whole(Segment.build(rows, hastily=True)),))
+        _NAME: Collection(_NAME, (Part.whole(Segment.build(rows, snapshot.kinds, hastily=True)),))
     }
-    return Snapshot(content_hash({_NAME: rows}, snapshot.revision), collections, gaps)
+    revision = content_hash({_NAME: rows}, snapshot.kinds, snapshot.revision)
+    return Snapshot(revision, collections, gaps, kinds=snapshot.kinds)

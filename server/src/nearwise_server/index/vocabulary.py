@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from nearwise_server.index.segment import Part
 from nearwise_server.kernel.strings import to_arrow
+from nearwise_server.kinds.vocabulary import KIND_MARK
 from nearwise_server.text.analyzer import query_words
 
 _MOST_CANDIDATES = 1000
@@ -17,7 +18,7 @@ _LONGEST_TYPO = 40
 
 class Vocabulary:
     def __init__(self, parts: Sequence[Part]):
-        self._tables = [_frequencies(part) for part in parts]
+        self._tables = [_frequencies(part, of_kinds=False) for part in parts]
 
     def commonest(self, count: int) -> list[tuple[str, int]]:
         top = _commonest(pa.concat_tables(self._tables), count, len(self._tables) > 1)
@@ -35,11 +36,19 @@ class Vocabulary:
         return next(iter(get_close_matches(word, candidates, n=1, cutoff=0.75)), None)
 
 
-def _frequencies(part: Part) -> pa.Table:
-    index = part.segment.inverted_file
-    counts = np.diff(index.postings.forest.starts)
-    np.subtract.at(counts, part.deleted_words >> 1, 1)
-    return pa.table({"word": to_arrow(index.vocabulary), "count": counts})
+def kind_counts(parts: Sequence[Part]) -> list[tuple[str, int]]:
+    """The commonest first."""
+    table = pa.concat_tables(_frequencies(part, of_kinds=True) for part in parts)
+    rows = _commonest(table, len(table), has_repeats=True).to_pylist()
+    return [(row["word"].removeprefix(KIND_MARK), row["count"]) for row in rows]
+
+
+def _frequencies(part: Part, of_kinds: bool) -> pa.Table:
+    index, gone = part.segment.inverted_file, part.deleted_words >> 1
+    first, end = (index.first_kind, index.vocabulary.count) if of_kinds else (0, index.first_kind)
+    counts = np.diff(index.postings.forest.starts[first : end + 1])
+    np.subtract.at(counts, gone[(first <= gone) & (gone < end)] - first, 1)
+    return pa.table({"word": to_arrow(index.vocabulary)[first:end], "count": counts})
 
 
 def _commonest(table: pa.Table, count: int, has_repeats: bool) -> pa.Table:

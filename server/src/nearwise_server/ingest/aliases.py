@@ -1,12 +1,11 @@
 """Extra words for features, so that "coffee" finds a cafe."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.text.analyzer import feature_words
-
-_BUILT_IN = Path(__file__).with_name("aliases.txt")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -21,10 +20,11 @@ class Aliases:
         self._by_words: list[tuple[frozenset[str], str, frozenset[str]]] = []
 
     @staticmethod
-    def load(built_in: bool, path: str) -> "Aliases":
+    def load(rules: Sequence[str], path: str) -> "Aliases":
+        """The rules of the table of kinds, and those in the user's file."""
         aliases = Aliases()
-        if built_in:
-            aliases._read(_BUILT_IN)
+        for rule in rules:
+            aliases._add_rule(rule, "an alias in --kinds")
         if path:
             aliases._read(Path(path))
         return aliases
@@ -60,19 +60,20 @@ class Aliases:
         except (OSError, UnicodeError) as error:
             raise UserError(f"--aliases {path} must be a readable UTF-8 file: {error}") from error
         for number, line in enumerate(lines, start=1):
-            rule = line.partition("#")[0].strip()
-            if not rule:
-                continue
-            left, arrow, right = rule.partition("<->" if "<->" in rule else "->")
-            causes, additions = left.split(","), right.split(",")
-            if not all(map(_words, causes + additions)):
-                raise UserError(
-                    f"--aliases {path}: line {number} is {quoted(rule)};"
-                    " it must be like 'subway -> metro, tube' or 'cafe <-> coffee'"
-                )
-            self._add(causes, additions)
-            if arrow == "<->":
-                self._add(additions, causes)
+            if rule := line.partition("#")[0].strip():
+                self._add_rule(rule, f"--aliases {path}: line {number}")
+
+    def _add_rule(self, rule: str, place: str) -> None:
+        left, arrow, right = rule.partition("<->" if "<->" in rule else "->")
+        causes, additions = left.split(","), right.split(",")
+        if not all(map(_words, causes + additions)):
+            raise UserError(
+                f"{place} is {quoted(rule)};"
+                " it must be like 'subway -> metro, tube' or 'cafe <-> coffee'"
+            )
+        self._add(causes, additions)
+        if arrow == "<->":
+            self._add(additions, causes)
 
     def _add(self, causes: list[str], additions: list[str]) -> None:
         for cause in causes:

@@ -60,6 +60,10 @@ USUAL_NAMES = {
     ),
 }
 
+# Attributes that are searched as names too, in a file with no column of other names.
+MORE_NAMES = re.compile(
+    r"(?i)brand(\.names\.primary)?|(brand\.)?names\.common(\..+)?|(alt|short)_name"
+)
 # A header such as "postcode [text]" is an attribute of that type, whatever it is called.
 DECLARED_TYPE = re.compile(r"(.+) \[(number|text|boolean)\]", re.DOTALL)
 

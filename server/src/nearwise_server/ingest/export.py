@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nearwise_server.ingest import values
-from nearwise_server.ingest.column_names import DECLARED_TYPE, USUAL_NAMES, hinting, named
+from nearwise_server.ingest.column_names import (
+    DECLARED_TYPE,
+    MORE_NAMES,
+    USUAL_NAMES,
+    hinting,
+    named,
+)
 from nearwise_server.ingest.formats.json_files import GENERATOR
 from nearwise_server.ingest.formats.parquet import EXPORT_KEY
 from nearwise_server.ingest.options import ReadingBack
@@ -84,9 +90,14 @@ def _flat_table(rows: Rows, typed: Callable[[pa.ChunkedArray], bool]) -> pa.Tabl
     axes = {"x": "x", "y": "y"} if rows.planar else {"lat": "y", "lon": "x"}
     columns = {"id": table["id"], "name": table["name"]}
     columns |= {title: table[name] for title, name in axes.items()}
+    # Even an empty column tells a reader not to make one from the attributes.
+    made = (
+        ["text", "other_names"]
+        if any(map(MORE_NAMES.fullmatch, rows.attribute_types))
+        else ["text"]
+    )
     for name in ("text", "other_names", "shape"):
-        # Even an empty text column tells a reader not to make one from the attributes.
-        if table[name].null_count < len(table) or (name == "text" and rows.kind is Kind.FEATURES):
+        if table[name].null_count < len(table) or (name in made and rows.kind is Kind.FEATURES):
             columns[name] = table[name]
     for name, attribute_type in rows.attribute_types.items():
         column = rows.attribute(name)

@@ -26,10 +26,12 @@ class ReadOptions:
     decimal: str = ""
     # Such as "EPSG:25833". Replaces any that the file declares.
     crs: str = ""
-    # The OpenStreetMap elements to take as objects, each "key" or "key=value". Any one is enough.
+    # The OpenStreetMap elements to take, each "key" or "key=value". Any one is enough.
     tag: Sequence[str] = ()
     # The path of a file of extra words for features' text.
     aliases: str = ""
+    # The path of a file of more kinds, whose tags are then loaded from OpenStreetMap.
+    kinds: str = ""
     # A GeoPackage's layer, a Shapefile in a zip, or a workbook's sheet.
     layer: str = ""
 

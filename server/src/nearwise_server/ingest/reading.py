@@ -22,11 +22,12 @@ from nearwise_server.ingest.formats.osm import read_osm
 from nearwise_server.ingest.formats.parquet import read_parquet
 from nearwise_server.ingest.formats.workbook import read_workbook
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.roles.feature_text import feature_text, text_column
+from nearwise_server.ingest.roles.feature_text import feature_text, other_names, text_column
 from nearwise_server.ingest.roles.layout import Layout, find_layout
 from nearwise_server.ingest.roles.positions import read_positions
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.escaping import printable
 from nearwise_server.model.rows import Kind, Rows
@@ -109,6 +110,8 @@ def by_extension(path: Path, handlers: Mapping[str, _Handler]) -> _Handler:
 
 
 def _check_options(options: ReadOptions) -> None:
+    if options.kinds:
+        load_table(options.kinds)
     if options.decimal not in ("", ".", ","):
         raise invalid("--decimal", options.decimal, "'.' or ','")
     try:
@@ -136,7 +139,9 @@ def _to_rows(load: Load, source: Source, index: pa.Array | None) -> Rows:
     if found.shape is not None:
         core["shape"] = found.shape
     if load.kind is Kind.FEATURES:
-        core["text"] = feature_text(load, table, layout)
+        core["text"] = feature_text(load, source, layout)
+        if layout.more_names:
+            core["other_names"] = other_names(table, layout)
 
     # Rows without a position go first, so that a row of units cannot decide a column's type.
     dropped = _reject(load, source, found.faults)
@@ -174,7 +179,7 @@ def _attributes(
     notes = load.summary.notes
     # Tags are free text, and a remark on each would bury the notes that matter.
     note = (lambda _: None) if source.tagged else notes.append
-    used_up = layout.used_up() | {GEOMETRY}
+    used_up = layout.used_up()
     for title in source.table.column_names:
         if title in used_up:
             continue

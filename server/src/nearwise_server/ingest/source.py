@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TextIO
 
@@ -12,12 +13,15 @@ from numpy.typing import NDArray
 
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
 from nearwise_server.model.sparse import thinned
 
 # Where readers put a geometry that has no column of its own. No header holds a NUL.
 GEOMETRY = "\0geometry"
+# The value of the tag for which an element was taken, where its usual tags do not say what it is.
+CHOSEN_BY = "\0chosen by"
 UNNAMED = "unnamed"
 
 
@@ -29,6 +33,10 @@ class Load:
     kind: Kind
     options: ReadOptions
     summary: LoadSummary
+
+    @cached_property
+    def kinds(self) -> KindTable:
+        return load_table(self.options.kinds)
 
     @property
     def compressed(self) -> bool:

@@ -34,8 +34,6 @@ class Definition:
     phrases: list[str] = field(default_factory=list)
     named: list[str] = field(default_factory=list)
     named_within: list[str] = field(default_factory=list)
-    # Rules as in a file of aliases, for the text of features that are read from tags.
-    aliases: list[str] = field(default_factory=list)
     facility: bool = False
     load: bool = True
 
@@ -49,7 +47,9 @@ class Definitions:
 
     def __init__(self) -> None:
         self.kinds: dict[str, Definition] = {}
-        self.language: dict[str, list[str]] = {"filler": [], "or": [], "catch_all": []}
+        self.language: dict[str, list[str]] = {
+            name: [] for name in ("filler", "or", "catch_all", "compound_heads", "aliases")
+        }
 
     def add(self, document: dict[str, Any]) -> None:
         for kind_id, section in document.items():

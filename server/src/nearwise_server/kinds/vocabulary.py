@@ -8,12 +8,13 @@ from typing import Any
 from nearwise_server.kinds.definitions import Definitions, parse
 from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.model.escaping import printable
-from nearwise_server.text.analyzer import feature_words
+from nearwise_server.text.analyzer import wish_words
 
 _FOLDER = Path(__file__).with_name("table")
 # The analyser never leaves this in a word.
 KIND_MARK = "#"
 _MOST_BYTES = 4 << 20
+_MOST_KINDS = 5_000
 
 
 def kind_token(kind_id: str) -> str:
@@ -27,7 +28,7 @@ def phrase_key(words: Sequence[str]) -> str:
 
 
 def key_of(phrase: str) -> str:
-    return phrase_key(feature_words(phrase))
+    return phrase_key([word for word, _ in wish_words(phrase)])
 
 
 class KindTable:
@@ -40,12 +41,20 @@ class KindTable:
         for document in (*_built_in(), own):
             merged.add(document)
         self.definitions = merged.kinds
+        if len(merged.kinds) > _MOST_KINDS:
+            raise UserError(f"there must be at most {_MOST_KINDS:,} kinds")
         self._broader = merged.broader()
         self.fillers, self.ors, self.catch_alls = (
             frozenset(map(key_of, merged.language[name])) for name in ("filler", "or", "catch_all")
         )
         # From a phrase's key to its kind. A user's meaning wins over the built-in one.
         self.phrases: Mapping[str, str] = _built_in_phrases() | _own_phrases(own)
+        self.aliases = merged.language["aliases"]
+        self.compound_heads = list(map(key_of, merged.language["compound_heads"]))
+        rules = [(kind, rule) for kind in self.definitions.values() for rule in kind.tags]
+        self.tag_keys = frozenset(test.key for _, rule in rules for test in rule)
+        # The tags that make an element of OpenStreetMap a feature.
+        self.loading_rules = [rule for kind, rule in rules if kind.load and not kind.facility]
 
     phrase_key = staticmethod(phrase_key)
 

@@ -9,7 +9,7 @@ from nearwise import Hit, Match
 from nearwise.columns import Columns
 from nearwise.hits import hits_of
 from nearwise_server.model.errors import UserError
-from nearwise_server.output.table import format_distance, format_score
+from nearwise_server.output.table import format_distance, format_score, shown_name
 
 # A browser grows slow past this many markers. The page says if it shows only the first.
 MAX_MAP_HITS = 5_000
@@ -46,7 +46,7 @@ def _hit_data(hit: Hit) -> dict[str, object]:
 
 
 def _match_data(match: Match) -> dict[str, object]:
-    return _place_data(match, match.name or match.feature_id) | {"distance": format_distance(match)}
+    return _place_data(match, shown_name(match)) | {"distance": format_distance(match)}
 
 
 def _place_data(place: Hit | Match, name: str) -> dict[str, object]:

@@ -44,13 +44,17 @@ def format_distance(match: Match) -> str:
     return f"{match.distance:.0f} m" if match.distance < 9999 else f"{match.distance / 1000:.0f} km"
 
 
+def shown_name(match: Match) -> str:
+    return match.name or match.kind.replace("_", " ") or match.feature_id
+
+
 def _cells(hit: Hit) -> list[str]:
     cells = [str(hit.rank), format_score(hit.score), printable(hit.id), _shortened(hit.name)]
     for match in hit.matches:
         if match is None:
             cells.append("-")
         else:
-            cells.append(f"{_shortened(match.name or match.feature_id)} ({format_distance(match)})")
+            cells.append(f"{_shortened(shown_name(match))} ({format_distance(match)})")
     return cells
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from nearwise_server.index.content_hash import content_hash
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.rows import Rows
 from nearwise_server.precompile import warm_up
 
@@ -16,8 +17,9 @@ def load_kernels(progress: Progress) -> None:
     warm_up()
 
 
-def index_files(load: Load, progress: Progress) -> Snapshot:
+def index_files(load: Load, progress: Progress, kinds_file: str = "") -> Snapshot:
     # Files first, so that a mistake in one does not wait for the compiler.
-    collections = load()
+    kinds, collections = load_table(kinds_file), load()
     load_kernels(progress)
-    return Snapshot.build(collections, content_hash(collections), read_only=True, progress=progress)
+    revision = content_hash(collections, kinds)
+    return Snapshot.build(collections, revision, read_only=True, progress=progress, kinds=kinds)

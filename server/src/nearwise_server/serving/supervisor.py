@@ -181,7 +181,7 @@ def _prepare(
         if settings.store:
             load_kernels(progress)
         else:
-            save(index_files(load, progress), folder / _INDEX)
+            save(index_files(load, progress, settings.kinds), folder / _INDEX)
         # The supervisor ends this process, so what follows is for when it has been killed itself.
         with suppress(EOFError, OSError):
             pipe.send(None)

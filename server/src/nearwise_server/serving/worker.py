@@ -18,6 +18,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.service import Service
@@ -164,7 +165,8 @@ class Worker:
             # Plain files have no use for the database drivers.
             from nearwise_server.store.live import LiveData
 
-            revisions.live = live = LiveData(self._settings.store, self.service)
+            kinds = load_table(self._settings.kinds)
+            revisions.live = live = LiveData(self._settings.store, self.service, kinds)
             revisions.identity = str(live.identity).encode()
             load_kernels(self._progress)
             self._progress("loading the store")

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from nearwise_server.index import files
 from nearwise_server.index.files import Piece, UnusableIndex
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.store.folders import locked
 from nearwise_server.store.log import Position
 
@@ -25,8 +26,9 @@ _DRAFT = "draft"
 
 
 class IndexCache:
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, kinds: KindTable):
         self.folder = folder
+        self._kinds = kinds
         # The pieces that this process has mapped.
         self._pieces: WeakValueDictionary[str, Piece] = WeakValueDictionary()
         self._names: WeakKeyDictionary[Piece, str] = WeakKeyDictionary()
@@ -43,11 +45,12 @@ class IndexCache:
         return max((Position(int(name[1]), name[2]) for name in names if name), default=None)
 
     def load(self, position: Position) -> Snapshot | None:
-        """None if the files are damaged, or of another version's layout."""
+        """None if the files are damaged, of another version's layout, or of other kinds."""
         try:
-            return files.load_outline(self._path(position), self._mapped)
+            snapshot = files.load_outline(self._path(position), self._mapped)
         except UnusableIndex:
             return None
+        return snapshot if snapshot.kinds.additions == self._kinds.additions else None
 
     def save(self, merged: Snapshot, position: Position, spare: Iterable[str] = ()) -> Snapshot:
         """Returns the same data, mapped. Other files go, but for the pieces with `spare` keys."""

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from xxhash import xxh3_64_hexdigest
+
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.segment import Part, Segment
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.changes import Replace
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store.encoding import LogPart, decode
@@ -15,9 +18,10 @@ from nearwise_server.store.version import MAX_MERGE_WEIGHT, Version, placed
 
 
 class Indexer:
-    def __init__(self, store: Store, report: Callable[[Exception], None]):
+    def __init__(self, store: Store, kinds: KindTable, report: Callable[[Exception], None]):
         self._store = store
-        self._cache = IndexCache(store.index_folder)
+        self._kinds = kinds
+        self._cache = IndexCache(store.index_folder, kinds)
         self._report = report
 
     def after_import(self, version: Version) -> Version:
@@ -36,7 +40,7 @@ class Indexer:
             version = self._newer_than(version) or version
             with self._store.reading() as log:
                 if not log.passed_through(version.position):
-                    version = Version.empty()
+                    version = Version.empty(self._kinds)
                 imported = log.rows_imported_after(version.position)
                 tail = log.tail(version.position)
             version = version.after(tail)
@@ -50,15 +54,16 @@ class Indexer:
 
     def built_once(self, notice: str, parts: Sequence[LogPart]) -> Collection:
         """An import that is on notice, which one process builds and the others map."""
+        key = self._key_of(notice)
         with self._exclusively():
-            segment = self._cache.find_piece(notice)
+            segment = self._cache.find_piece(key)
             if segment is None:
                 change = decode(parts)
                 assert isinstance(change, Replace)
-                segment = Segment.build(change.rows)
+                segment = Segment.build(change.rows, self._kinds)
                 # The merge after the import tries again, and reports a failure.
                 with suppress(OSError):
-                    segment = self._cache.add_piece(notice, segment)
+                    segment = self._cache.add_piece(key, segment)
         assert isinstance(segment, Segment)
         return Collection(parts[0].collection, (Part.whole(segment),))
 
@@ -106,10 +111,15 @@ class Indexer:
         with suppress(UserError):
             on_notice = self._store.notices.open()
         try:
-            snapshot = self._cache.save(snapshot, position, spare=on_notice)
+            snapshot = self._cache.save(snapshot, position, spare=map(self._key_of, on_notice))
         except OSError as error:
             self._report(self._cannot_cache(error))
         return Version(placed(snapshot, position), position.revision)
+
+    def _key_of(self, notice: str) -> str:
+        """Servers with different kinds may share a folder, but not a piece."""
+        additions = self._kinds.additions
+        return f"{notice}-{xxh3_64_hexdigest(additions.encode())}" if additions else notice
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.changes import Change
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store import notices
@@ -56,11 +57,12 @@ class Listener(Protocol):
 class LiveData:
     """Opens the store, creating it if need be. Any thread may call any method."""
 
-    def __init__(self, location: str, listener: Listener):
+    def __init__(self, location: str, listener: Listener, kinds: KindTable | None = None):
+        kinds = kinds or load_table()
         self._store = open_store(location, create=True)
         self._listener = listener
-        self._indexer = Indexer(self._store, listener.failed)
-        self._version = Version.empty()
+        self._indexer = Indexer(self._store, kinds, listener.failed)
+        self._version = Version.empty(kinds)
         self._preparer = Preparer(
             self._store.notices, self._indexer, lambda: self._version, self._catch_up
         )

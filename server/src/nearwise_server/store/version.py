@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from nearwise_server.index.snapshot import Snapshot, Unindexed
+from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.changes import Change, Drop, Replace
 from nearwise_server.model.errors import quoted
 from nearwise_server.store.log import ORIGIN, Position, Tail
@@ -23,8 +24,8 @@ class Version:
     backlog: int = 0
 
     @staticmethod
-    def empty() -> Version:
-        return Version(placed(Snapshot(), ORIGIN))
+    def empty(kinds: KindTable) -> Version:
+        return Version(placed(Snapshot(kinds=kinds), ORIGIN))
 
     @property
     def position(self) -> Position:

@@ -25,6 +25,7 @@ class Analysis(NamedTuple):
     tokens_of_string: Lists
     words_of_token: Lists
     vocabulary: pa.Array
+    tokens: pa.Array
 
 
 def analyse(strings: pa.Array) -> Analysis:
@@ -48,6 +49,7 @@ def analyse(strings: pa.Array) -> Analysis:
         Lists(np.array(split.offsets, np.int64), np.array(tokens.indices, np.int32)),
         Lists(np.concatenate([[0], np.cumsum(counts)]), word_numbers),
         words.dictionary,
+        distinct,
     )
 
 

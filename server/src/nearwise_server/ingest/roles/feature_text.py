@@ -1,4 +1,7 @@
-"""A feature's text: its text or category columns, the words of its tags, and aliases."""
+"""A feature's text: its text or category columns, the words of its tags, and aliases.
+
+Also its other names, which are searched with it.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,13 +13,16 @@ from nearwise_server.ingest import values
 from nearwise_server.ingest.aliases import Aliases
 from nearwise_server.ingest.osm_tags import tag_words
 from nearwise_server.ingest.roles.layout import Layout
-from nearwise_server.ingest.source import Load
+from nearwise_server.ingest.source import CHOSEN_BY, Load, Source
 from nearwise_server.model.errors import UserError
 
 
-def feature_text(load: Load, table: pa.Table, layout: Layout) -> pa.ChunkedArray:
-    aliases = Aliases.load(built_in=bool(layout.tags), path=load.options.aliases)
+def feature_text(load: Load, source: Source, layout: Layout) -> pa.ChunkedArray:
+    table = source.table
+    aliases = Aliases.load(load.kinds.aliases if layout.tags else (), load.options.aliases)
     parts = [text_column(table, name) for name in layout.text]
+    if CHOSEN_BY in table.column_names and not load.options.text_columns:
+        parts.append(text_column(table, CHOSEN_BY))
     for name in layout.tags:
         parts.append(_map_distinct(text_column(table, name), partial(tag_words, name.lower())))
     text = _join(parts, len(table))
@@ -34,6 +40,26 @@ def feature_text(load: Load, table: pa.Table, layout: Layout) -> pa.ChunkedArray
     return _map_distinct(pairs, lambda pair: aliases.extend(*pair.rsplit("\n", 1)) or None)
 
 
+def other_names(table: pa.Table, layout: Layout) -> pa.ChunkedArray:
+    """The names in several columns, less those that only repeat the one that is shown."""
+    parts = []
+    for column in layout.more_names:
+        names = values.as_text(_map_values(table[column]))
+        if names is not None:
+            is_new = pc.not_equal(names, text_column(table, layout.name) if layout.name else "")
+            is_new = pc.and_(is_new.fill_null(True), pc.not_equal(names, ""))
+            parts.append(pc.if_else(is_new, names, None))
+    return _join(parts, len(table), values.LIST_SEPARATOR)
+
+
+def _map_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Overture keeps a name for each language in a map."""
+    if not pa.types.is_map(column.type):
+        return column
+    lists = [pa.ListArray.from_arrays(chunk.offsets, chunk.items) for chunk in column.chunks]
+    return pa.chunked_array(lists, pa.list_(column.type.item_type))
+
+
 def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
     text = values.as_text(table[name])
     if text is None:
@@ -41,11 +67,11 @@ def text_column(table: pa.Table, name: str) -> pa.ChunkedArray:
     return text
 
 
-def _join(parts: Sequence[pa.ChunkedArray], length: int) -> pa.ChunkedArray:
-    """With spaces between. Null where every part is."""
+def _join(parts: Sequence[pa.ChunkedArray], length: int, between: str = " ") -> pa.ChunkedArray:
+    """Null where every part is."""
     text = parts[0] if parts else pa.chunked_array([pa.nulls(length, pa.large_string())])
     for part in parts[1:]:
-        text = pc.coalesce(pc.binary_join_element_wise(text, part, _scalar(" ")), text, part)
+        text = pc.coalesce(pc.binary_join_element_wise(text, part, _scalar(between)), text, part)
     return text
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearwise_server.ingest.column_names import hinting, named, words_of
+from nearwise_server.ingest.column_names import MORE_NAMES, hinting, named, words_of
 from nearwise_server.ingest.osm_tags import PLACE_KEYS, is_text_key
-from nearwise_server.ingest.source import GEOMETRY, Load, Source, listed
+from nearwise_server.ingest.source import CHOSEN_BY, GEOMETRY, Load, Source, listed
 from nearwise_server.ingest.values import as_text
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
@@ -35,6 +35,8 @@ class Layout:
     id: str = ""
     name: str = ""
     other_names: str = ""
+    # Brands and translations, where no one column has all the other names.
+    more_names: Sequence[str] = ()
     x: str = ""
     y: str = ""
     # One column that holds both coordinates.
@@ -46,7 +48,7 @@ class Layout:
 
     def used_up(self) -> set[str]:
         """The columns that are not also attributes."""
-        position = {self.x, self.y, self.pair, self.geometry}
+        position = {self.x, self.y, self.pair, self.geometry, GEOMETRY, CHOSEN_BY}
         return {self.id, self.name, self.other_names, *position, *named("text", self.text)}
 
 
@@ -59,7 +61,7 @@ def find_layout(load: Load, source: Source) -> Layout:
     if load.kind is Kind.FEATURES:
         finder.add_text(layout)
     if load.options.limited:
-        check_attribute_count(len(set(source.table.column_names) - layout.used_up() - {GEOMETRY}))
+        check_attribute_count(len(set(source.table.column_names) - layout.used_up()))
     return layout
 
 
@@ -67,7 +69,9 @@ class _Finder:
     def __init__(self, load: Load, source: Source) -> None:
         self._source, self._table = source, source.table
         self._options, self._notes = load.options, load.summary.notes
-        self._columns = [name for name in source.table.column_names if name != GEOMETRY]
+        self._columns = [
+            name for name in source.table.column_names if name not in (GEOMETRY, CHOSEN_BY)
+        ]
 
     def id(self) -> str:
         if self._options.id_column:
@@ -148,6 +152,8 @@ class _Finder:
 
     def add_text(self, layout: Layout) -> None:
         layout.other_names = next(iter(named("other_names", self._columns)), "")
+        if not layout.other_names:
+            layout.more_names = [name for name in self._columns if MORE_NAMES.fullmatch(name)]
         if self._options.text_columns:
             chosen = (self._chosen("--text-columns", name) for name in self._options.text_columns)
             layout.text = [name for name in chosen if name]

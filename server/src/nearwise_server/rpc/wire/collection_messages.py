@@ -20,8 +20,10 @@ def describe(snapshot: Snapshot, words: int) -> data_pb2.ListCollectionsResponse
                 for attribute, attribute_type in collection.attribute_types.items()
             },
         )
-        if words and collection.kind is Kind.FEATURES:
-            for word, features in collection.common_words(words):
+        if collection.kind is Kind.FEATURES:
+            for kind_id, features in collection.kind_counts:
+                described.kinds.add(id=kind_id, features=features)
+            for word, features in collection.common_words(words) if words else ():
                 described.words.add(word=word, features=features)
     for name, (kind, planar, cause) in snapshot.unindexed.items():
         response.collections.add(name=name, kind=f"KIND_{kind.name}", planar=planar, failure=cause)

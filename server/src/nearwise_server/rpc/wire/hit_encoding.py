@@ -31,6 +31,7 @@ _HITS = SearchResponse.HITS_FIELD_NUMBER
 _HIT_RANK, _HIT_ID, _HIT_NAME, _HIT_SCORE, _HIT_LAT = 1, 2, 3, 4, 5
 _HIT_ATTRIBUTES, _HIT_MATCHES = 9, 10
 _MATCH_ID, _MATCH_NAME, _MATCH_DISTANCE, _MATCH_RELEVANCE, _MATCH_SCORE, _MATCH_LAT = range(1, 7)
+_MATCH_KIND = 10
 _MAP_KEY, _MAP_VALUE = 1, 2
 _PIECE_BYTES = 1 << 20
 
@@ -121,6 +122,7 @@ def _put_hits(
 @inline
 def _put_match(out: _Output, block: Block, preference: int, hit: int) -> None:
     numbers, texts = match_numbers(preference), match_texts(preference)
+    _put_text(out, _MATCH_KIND, block, texts + layout.KIND, hit)
     _put_position(out, _MATCH_LAT, block, numbers + layout.MATCH_X, numbers + layout.MATCH_Y, hit)
     _put_double(out, _MATCH_SCORE, block, numbers + layout.MATCH_SCORE, hit)
     _put_double(out, _MATCH_RELEVANCE, block, numbers + layout.RELEVANCE, hit)

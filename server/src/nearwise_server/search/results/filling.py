@@ -75,6 +75,8 @@ def fill_block(
         for owner in range(1 + count):
             for field in range(layout.OWN_TEXTS):
                 _put_names(state, block, owner - 1, field, places[_OBJECT + owner])
+            if owner:
+                _put_kinds(state.wishes[owner - 1], block, owner - 1, places[_OBJECT + owner])
         for attribute in range(attributes.count):
             if not block.types[attribute] & ABSENT:
                 _put_attribute(state, attributes, block, attribute, places[_OBJECT])
@@ -203,15 +205,30 @@ def _name_of(state: State, preference: int, field: int, number: int) -> _Text:
 @helper
 def _put_names(state: State, block: Block, preference: int, field: int, numbers: Ints32) -> None:
     base = state.objects.parts[0].ids if field == layout.ID else state.objects.parts[0].names
+    column = field
     if preference >= 0:
         features = state.wishes[preference].pairing.parts[0].part
+        column += match_texts(preference)
         base = features.ids if field == layout.ID else features.names
-    first_cell = offset_of(block, match_texts(preference) + field, 0)
+    first_cell = offset_of(block, column, 0)
     for hit in range(block.size):
         _prefetch_text(base, numbers, hit)
         text = _Text(base, as_int(numbers[hit]))
         if text.row >= base.count:
             text = _name_of(state, preference, field, text.row)
+        _append(block, first_cell + hit, text)
+
+
+@helper
+def _put_kinds(wish: Wish, block: Block, preference: int, numbers: Ints32) -> None:
+    base = wish.pairing.parts[0].part.index
+    first_cell = offset_of(block, match_texts(preference) + layout.KIND, 0)
+    for hit in range(block.size):
+        prefetch(base.best_kinds, _coming(numbers, hit + _AHEAD, base.size))
+        text = _Text(base.kind_ids, -1)
+        if numbers[hit] >= 0:
+            part, row = _feature_part(wish, as_int(numbers[hit]))
+            text = _Text(part.index.kind_ids, as_int(part.index.best_kinds[row]))
         _append(block, first_cell + hit, text)
 
 

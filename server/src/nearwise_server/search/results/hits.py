@@ -17,8 +17,9 @@ from nearwise_server.search.results.returned import Returned
 # The columns of numbers: the hit's own, then those of each match, then attributes.
 SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
 MATCH_SCORE, MATCH_X, MATCH_Y, DISTANCE, RELEVANCE, MATCH_NUMBERS = range(6)
-# The columns of text, likewise. A match has the same two as a hit.
+# The columns of text, likewise. A match has the same two as a hit, and its kind.
 ID, NAME, OWN_TEXTS = range(3)
+KIND, MATCH_TEXTS = range(2, 4)
 # Added to the type of an attribute that none of the hits has, and that so has no column.
 ABSENT = 128
 
@@ -88,7 +89,7 @@ def match_numbers(preference: int) -> int:
 
 @inline
 def match_texts(preference: int) -> int:
-    return OWN_TEXTS * (1 + preference)
+    return OWN_TEXTS + MATCH_TEXTS * preference
 
 
 @inline
