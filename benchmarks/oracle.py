@@ -1,7 +1,9 @@
 """Brute force, written from docs/scoring.md. It shares no code with the engine.
 
 Rows are dicts with `id`, `x`, `y` (longitude and latitude unless planar), and optionally `name`,
-`text`, `attributes` and a shapely `shape`. Words are split at spaces, so tests use plain ones.
+`other_names`, `text`, `kinds`, `attributes` and a shapely `shape`. Words are split at spaces, so
+tests use plain ones. A wish is read as plain words, unless its reading is given: a list of terms,
+each a tuple of alternatives, each a pair of "kind", "name", "word" or "unknown" and its meaning.
 """
 
 import math
@@ -72,44 +74,79 @@ def is_selected(place, query, planar):
     return passes(place, query.where) and (query.ids is None or place["id"] in query.ids)
 
 
-def matches(features, preference):
-    """(feature, θ, is weak) for each matching feature."""
-    texts = [(feature.get("text") or "").split() for feature in features]
-    bags = [
-        Counter(text + (feature.get("name") or "").split())
-        for feature, text in zip(features, texts, strict=True)
-    ]
-    asked = set(preference.keywords.split())
-    df = {word: sum(word in bag for bag in bags) for word in asked}
-    known = sorted(word for word in asked if df[word])
-    q = {word: math.log(1 + len(features) / df[word]) for word in known}
-    is_kind = {word: 10 * sum(word in text for text in texts) >= df[word] for word in known}
+def names_of(feature):
+    names = [feature.get("name") or "", *(feature.get("other_names") or "").split(";")]
+    return [name.strip() for name in names]
+
+
+def bag_of(feature):
+    return Counter(" ".join([feature.get("text") or "", *names_of(feature)]).split())
+
+
+def strengths(features, term):
+    """m of each feature: the best that it has of the term's alternatives."""
+    columns = []
+    for how, meaning in term:
+        if how == "kind":
+            columns.append([int(meaning in feature["kinds"]) for feature in features])
+        elif how == "name":
+            named = [[f" {name} " for name in names_of(feature)] for feature in features]
+            columns.append([int(any(f" {meaning} " in name for name in each)) for each in named])
+        elif how == "word":
+            has = [meaning in bag_of(feature) for feature in features]
+            in_text = [meaning in (feature.get("text") or "").split() for feature in features]
+            name_only = 0.5 if 10 * sum(in_text) >= sum(has) else 1
+            columns.append([1 if b else a * name_only for a, b in zip(has, in_text, strict=True)])
+    return [max(row) for row in zip([0] * len(features), *columns, strict=True)]
+
+
+def matches(features, preference, reading):
+    """(feature, θ, is weak, counts for a hard rule) for each matching feature."""
+    if not preference.keywords:
+        passing = (feature for feature in features if passes(feature, preference.where))
+        return [(feature, quality_of(feature, preference), False, True) for feature in passing]
+    is_plain = reading is None or preference.literal or preference.relevance != Relevance.COVERAGE
+    if is_plain:
+        reading = [(("word", word),) for word in set(preference.keywords.split())]
+    m = {term: strengths(features, term) for term in reading}
+    df = {term: sum(map(bool, m[term])) for term in reading}
+    known = [term for term in reading if df[term]]
+    unknown = [t for t in reading if not df[t] and all(how in ("word", "unknown") for how, _ in t)]
+    if unknown and not is_plain and any(how == "word" for term in known for how, _ in term):
+        return []
+    q = {term: math.log(1 + len(features) / df[term]) for term in known}
     mode = preference.match or (Match.ANY if preference.away else Match.MOST)
 
-    def theta(words, bag, m):
+    def theta(terms, number):
         if preference.relevance == Relevance.COUNT:
-            return sum(word in bag for word in words)
+            return sum(m[term][number] > 0 for term in terms)
         if preference.relevance == Relevance.COVERAGE:
-            share = math.fsum(q[w] * m[w] for w in words) / math.fsum(q[w] for w in words)
+            share = math.fsum(q[t] * m[t][number] for t in terms) / math.fsum(q[t] for t in terms)
             return share**2
-        weight = {word: 1 + math.log(count) for word, count in bag.items()}
-        dot = math.fsum(q[word] * weight.get(word, 0) for word in words)
-        return round(dot / math.hypot(*(q[w] for w in words)) / math.hypot(*weight.values()), 14)
+        weight = {word: 1 + math.log(count) for word, count in bag_of(features[number]).items()}
+        dot = math.fsum(q[term] * weight.get(term[0][1], 0) for term in terms)
+        return round(dot / math.hypot(*(q[t] for t in terms)) / math.hypot(*weight.values()), 14)
 
     found = []
-    for feature, text, bag in zip(features, texts, bags, strict=True):
-        has = [word for word in known if word in bag]
-        if not has or (mode == Match.ALL and len(has) < len(asked)):
+    for number, feature in enumerate(features):
+        has = [term for term in known if m[term][number]]
+        if not has or (mode == Match.ALL and len(has) < len(reading)):
             continue
         if not passes(feature, preference.where):
             continue
-        m = {w: 0 if w not in bag else 0.5 if w not in text and is_kind[w] else 1 for w in known}
-        value = max(theta([w], bag, m) for w in has) if mode == Match.ANY else theta(known, bag, m)
-        if preference.quality:
-            value *= feature.get("attributes", {}).get(preference.quality) or 0
-        weak = preference.relevance == Relevance.COVERAGE and 1 not in m.values()
-        found.append((feature, value, weak))
+        value = max(theta([t], number) for t in has) if mode == Match.ANY else theta(known, number)
+        weak = preference.relevance == Relevance.COVERAGE and all(m[t][number] < 1 for t in has)
+        is_enough = is_plain or mode != Match.MOST or len(has) + len(unknown) == len(reading)
+        found.append(
+            (feature, value * quality_of(feature, preference), weak, is_enough and not weak)
+        )
     return found
+
+
+def quality_of(feature, preference):
+    if not preference.quality:
+        return 1
+    return feature.get("attributes", {}).get(preference.quality) or 0
 
 
 def log2(value):
@@ -119,11 +156,11 @@ def log2(value):
 def explain(place, found, preference, planar):
     """The feature that explains a preference or None, and whether a hard rule is kept."""
     options, close = [], False
-    for feature, theta, weak in found:
+    for feature, theta, weak, counts in found:
         if preference.exclude_same_id and feature["id"] == place["id"]:
             continue
         d = distance(place, feature, planar)
-        close |= d <= preference.radius and not weak
+        close |= d <= preference.radius and counts
         log_s = log2(theta)
         if preference.neighborhood == Neighborhood.INFLUENCE:
             log_s -= max(0, d - preference.offset) / preference.radius
@@ -148,12 +185,12 @@ def log_contribution(preference, explanation):
     return log2(-math.expm1(log_s * math.log(2)))
 
 
-def rank(objects, features, query, planar=False):
+def rank(objects, features, query, planar=False, readings=None):
     """The whole ranking. `features` is a list of rows, or a dict of such lists by collection."""
     preferences = query.preferences
     found = [
-        matches(features[p.features] if isinstance(features, dict) else features, p)
-        for p in preferences
+        matches(features[p.features] if isinstance(features, dict) else features, p, reading)
+        for p, reading in zip(preferences, readings or [None] * len(preferences), strict=True)
     ]
     ranking = []
     for place in objects:

@@ -94,9 +94,16 @@ def test_stats_give_the_token_of_the_next_page(query):
 
 
 def test_an_unknown_keyword_gets_a_hint_and_an_empty_answer(query):
-    status, out, err = query("cofee --objects hotels")
+    status, out, err = query("cofee --literal --objects hotels")
     assert (status, out) == (0, "")
     assert "no feature has 'cofee'; did you mean 'coffee'?" in err
+
+
+def test_the_reading_is_printed(query):
+    status, out, err = query("resturant --away airport --objects hotels")
+    assert status == 0 and out
+    assert re.search(r"resturant → restaurant \(spelling\), \d+ places", err)
+    assert "airport → airport (kind), understood, but none here" in err
 
 
 @pytest.mark.parametrize(

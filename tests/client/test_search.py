@@ -39,7 +39,7 @@ def test_hits_are_values(client):
 
 
 def test_unknown_keywords_come_with_suggestions_and_explain_nothing(client):
-    stream = client.search(["park", Away("cofee")], objects="hotels", k=1)
+    stream = client.search(["park", Away("cofee", literal=True)], objects="hotels", k=1)
     assert (stream.unknown_keywords, stream.suggestions) == (["cofee"], {"cofee": "coffee"})
     assert next(stream).matches[1] is None
 

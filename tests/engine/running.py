@@ -23,7 +23,8 @@ SWEPT = Budget(0, 0)
 
 
 def to_rows(kind, rows, planar=False, attribute_types=None):
-    core = {name: [row.get(name) for row in rows] for name in ("id", "name", "x", "y", "text")}
+    columns = "id", "name", "other_names", "x", "y", "text"
+    core = {name: [row.get(name) for row in rows] for name in columns}
     core["shape"] = [row["shape"].wkb if row.get("shape") else None for row in rows]
     attributes = {
         name: pa.array([row.get("attributes", {}).get(name) for row in rows], TYPES[held])

@@ -121,7 +121,7 @@ def places(*features):
 
 def test_unknown_keywords_are_reported_as_typed_and_left_out():
     snapshot = places({"text": "coffee"}, {"text": "coffee cake"}, {"text": "toffee"})
-    query = Query([Preference("Cofees, coffee Zzz")])
+    query = Query([Preference("Cofees, coffee Zzz", literal=True)])
     assert Search(snapshot, query).unknown_keywords == ["Cofees", "Zzz"]
     assert run(snapshot, query).hits[0].score == 1
     features = snapshot.collection("features")
@@ -132,7 +132,8 @@ def test_unknown_keywords_are_reported_as_typed_and_left_out():
 @pytest.mark.parametrize(("shops", "relevance"), [(9, 0.25), (10, 1)])
 def test_a_word_in_the_name_counts_fully_only_for_a_brand(shops, relevance):
     snapshot = places(*[{"name": "Subway"}] * shops, {"text": "subway", "x": 90.0})
-    assert run(snapshot, Query([Preference("subway")])).hits[0].matches[0].relevance == relevance
+    query = Query([Preference("subway", literal=True)])
+    assert run(snapshot, query).hits[0].matches[0].relevance == relevance
 
 
 @pytest.mark.parametrize("pair", ["\u0316\u0301", "\u0301\u00ad\u0316", "\u0301\uff9e"])

@@ -117,9 +117,10 @@ class Generator:
     def simple_preference(self):
         rng = self.rng
         keywords = rng.choices([*WORDS, "unheard"], k=rng.choice([1, 1, 2, 3, 5]))
-        return Preference(
-            " ".join(keywords), radius=self.radius(), relevance=rng.choice(list(Relevance))
-        )
+        radius, relevance = self.radius(), rng.choice(list(Relevance))
+        # The others read plain words in any case.
+        literal = relevance == Relevance.COVERAGE
+        return Preference(" ".join(keywords), radius=radius, relevance=relevance, literal=literal)
 
     def preference(self, combine):
         rng, preference = self.rng, self.simple_preference()
@@ -156,3 +157,43 @@ class Generator:
             min_score=self.maybe(0.15, rng.choice([0.1, 0.25, 1]), 0),
             zeros=rng.random() < 0.2,
         )
+
+
+class WishGenerator(Generator):
+    """Adds kinds, names, brands and alternatives, in words that overlap as much as they can."""
+
+    TEXTS = ("cafe", "wifi", "restaurant", "sushi", "pub", "park", "cosy", "t12x")
+    NAME_WORDS = ("zorba", "express", "cafe", "cosy", "sushi", "quill")
+    ASKED = (
+        *TEXTS,
+        *NAME_WORDS,
+        *("coffee shop", "somewhere to eat", "airport", "resturant", "exprss", "xqzzy", "near"),
+    )
+
+    def name(self):
+        return " ".join(self.rng.choices(self.NAME_WORDS, k=self.rng.choice([1, 2, 2, 2, 3])))
+
+    def feature(self, number):
+        rng, row = self.rng, super().feature(number)
+        weights = [40, 20, 10, 5, 3, 2, 4, 1]
+        row["text"] = " ".join(rng.choices(self.TEXTS, weights, k=rng.choice([0, 1, 1, 2, 4])))
+        row["name"] = self.maybe(0.6, self.name(), None)
+        row["other_names"] = "; ".join(self.name() for _ in range(rng.choice([0] * 8 + [1, 2])))
+        return row
+
+    def term(self):
+        term = self.rng.choice([self.name(), f'"{self.name()}"', *self.rng.sample(self.ASKED, 4)])
+        return f"{term} or {self.term()}" if self.rng.random() < 0.3 else term
+
+    def simple_preference(self):
+        if self.rng.random() < 0.05:
+            return Preference("", radius=self.radius())
+        terms = [self.term() for _ in range(self.rng.choice([1, 1, 2, 2, 3]))]
+        return Preference(" ".join(terms), radius=self.radius())
+
+    def preference(self, combine):
+        preference = super().preference(combine)
+        preference.required = self.rng.random() < 0.3
+        while not (preference.keywords or preference.where):
+            preference.where = self.conditions(0.5)
+        return preference

@@ -87,7 +87,7 @@ def test_the_first_hit_reaches_the_client_while_features_are_unexplored(monkeypa
 
 
 def test_an_unknown_keyword_is_reported_first_with_a_suggestion(plain):
-    [message] = plain.stub.Search(ask("cofee"))
+    [message] = plain.stub.Search(ask("cofee", {"literal": True}))
     assert [(u.keyword, u.suggestion) for u in message.header.unknown_keywords] == [
         ("cofee", "coffee")
     ]

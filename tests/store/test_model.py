@@ -52,7 +52,7 @@ def ask(method, search, **options):
     keywords, relevance, away, k = search
     preferences = [Near(keywords, radius=RADIUS, relevance=relevance)]
     preferences += [Away(away, radius=RADIUS)] if away else []
-    return method(preferences, k=k, timeout=TIMEOUT, **options)
+    return method(preferences, k=k, literal=True, timeout=TIMEOUT, **options)
 
 
 def explained(hits):

@@ -20,7 +20,7 @@ from nearwise.errors import (
 )
 from nearwise.hits import Hit, Match
 from nearwise.query import Away, Circle, Near, Preference, Query, SearchOptions
-from nearwise.results import Collection, SearchResult, Stats, Update
+from nearwise.results import Collection, SearchResult, Stats, Term, Update
 from nearwise.streams import ResultStream, SearchStream, WatchStream
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "SearchResult",
     "SearchStream",
     "Stats",
+    "Term",
     "Tls",
     "UnauthenticatedError",
     "UnavailableError",

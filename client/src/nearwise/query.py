@@ -19,7 +19,8 @@ Condition = tuple[str, str, Value | Iterable[Value]]
 class Preference:
     """Options given here win over those of the same name given to the search, except `where`."""
 
-    keywords: str
+    # May be left out with a `where`.
+    keywords: str = ""
     _: KW_ONLY
     radius: float | None = None
     weight: float | None = None
@@ -35,6 +36,8 @@ class Preference:
     where: Sequence[Condition] | None = None
     # Names its columns in a table: "shop" gives shop_distance.
     label: str | None = None
+    # Plain words, with no kinds, names or repairs.
+    literal: bool | None = None
 
     def __repr__(self) -> str:
         keywords, *options = vars(self).items()
@@ -96,6 +99,7 @@ class SearchOptions(TypedDict, total=False):
     exclude_same_id: bool | None
     features: str | None
     label: str | None
+    literal: bool | None
 
 
 class Query:

@@ -41,6 +41,34 @@ class Stats:
         )
 
 
+@dataclass(frozen=True)
+class Term:
+    """A part of a wish, as the server understood it."""
+
+    # As it was typed.
+    text: str
+    # A kind's id, or the name or word.
+    meaning: str
+    # "kind", "name", "word", "spelling" or "unknown".
+    how: str
+    # How many features have it.
+    places: int
+    # The terms that `or` joined into this one.
+    alternatives: tuple["Term", ...] = ()
+
+    @classmethod
+    def read(cls, message: ranking_pb2.Term) -> Self:
+        how, joined = enum_name(ranking_pb2.How, message.how), map(cls.read, message.alternatives)
+        return cls(message.text, message.meaning, how, message.places, tuple(joined))
+
+    def __str__(self) -> str:
+        if self.how == "unknown":
+            return f"{self.text} (unknown)"
+        places = f"{self.places:,} place{'s' * (self.places != 1)}"
+        found = places if self.places else "understood, but none here"
+        return f"{self.text} → {self.meaning} ({self.how}), {found}"
+
+
 class Answer:
     """What every answer says about itself."""
 
@@ -52,9 +80,17 @@ class Answer:
     def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
         raise NotImplementedError
 
+    def _readings(self) -> Iterable[ranking_pb2.Reading]:
+        raise NotImplementedError
+
+    @property
+    def readings(self) -> list[list[Term]]:
+        """For each preference, the terms that its keywords were read into."""
+        return [list(map(Term.read, reading.terms)) for reading in self._readings()]
+
     @property
     def unknown_keywords(self) -> list[str]:
-        """Words that no feature has. They were left out of the scores."""
+        """The words, kinds and names that no feature has, as typed."""
         return [unknown.keyword for unknown in self._unknown()]
 
     @property
@@ -123,6 +159,9 @@ class SearchResult(_Tabular):
     def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
         return self._responses()[0].header.unknown_keywords
 
+    def _readings(self) -> Iterable[ranking_pb2.Reading]:
+        return self._responses()[0].header.readings
+
     @property
     def revision(self) -> int:
         return self._responses()[0].header.revision
@@ -170,6 +209,9 @@ class Update(_Tabular):
 
     def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
         return self._response.update.unknown_keywords
+
+    def _readings(self) -> Iterable[ranking_pb2.Reading]:
+        return self._response.update.readings
 
     @property
     def revision(self) -> int:

@@ -14,10 +14,10 @@ from nearwise_server.search.search import Search
 
 
 def warm_up() -> None:
-    core = {"id": pa.array(["a"]), "x": [0.0], "y": [0.0], "text": ["word"]}
+    core = {"id": pa.array(["a"]), "x": [0.0], "y": [0.0], "text": ["word"], "name": ["name"]}
     rows = {kind.value: Rows.from_columns(kind, False, core) for kind in Kind}
     snapshot = Snapshot.build(rows).apply(Upsert(Kind.OBJECTS, rows[Kind.OBJECTS]), 1)
-    search = Search(snapshot, Query([Preference("word")], bbox=Box(-1, -1, 1, 1)))
+    search = Search(snapshot, Query([Preference('word "name"')], bbox=Box(-1, -1, 1, 1)))
     while not search.done:
         if hits := search.advance():
             list(as_messages(hits))

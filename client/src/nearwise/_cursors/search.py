@@ -63,6 +63,9 @@ class SearchCursor(Cursor[Hit], Answer):
     def _unknown(self) -> Iterable[ranking_pb2.UnknownKeyword]:
         return self._first().unknown_keywords
 
+    def _readings(self) -> Iterable[ranking_pb2.Reading]:
+        return self._first().readings
+
     @property
     def revision(self) -> int:
         return self._first().revision

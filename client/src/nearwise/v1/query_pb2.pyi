@@ -309,8 +309,12 @@ class Preference(google.protobuf.message.Message):
     FEATURES_FIELD_NUMBER: builtins.int
     WHERE_FIELD_NUMBER: builtins.int
     LABEL_FIELD_NUMBER: builtins.int
+    LITERAL_FIELD_NUMBER: builtins.int
     keywords: builtins.str
-    """1 to 64 distinct words in at most 4,096 bytes. Case, accents and English plurals do not matter."""
+    """1 to 64 distinct words in at most 4,096 bytes. Case, accents and English plurals do not matter.
+    docs/wishes.md says how they are read. May be empty with a where: every feature that passes then
+    matches fully.
+    """
     away: builtins.bool
     """Contribute 1 - s in place of s. Not with count relevance or the nearest neighborhood.
     Default: false.
@@ -343,6 +347,10 @@ class Preference(google.protobuf.message.Message):
     """What a client calls this preference's columns in a table: "shop" gives shop_distance. At most
     256 bytes, and unlike the others'. Default: match1, match2 and so on.
     """
+    literal: builtins.bool
+    """Read the keywords as plain words, with no kinds, names, alternatives or repairs, as cosine and
+    count always do. Default: false.
+    """
     @property
     def where(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]:
         """Count only features that meet all of these. At most 64."""
@@ -364,9 +372,10 @@ class Preference(google.protobuf.message.Message):
         features: builtins.str = ...,
         where: collections.abc.Iterable[global___Condition] | None = ...,
         label: builtins.str = ...,
+        literal: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "radius", b"radius", "weight", b"weight"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "keywords", b"keywords", "label", b"label", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "radius", b"radius", "relevance", b"relevance", "required", b"required", "weight", b"weight", "where", b"where"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_radius", b"_radius", "_weight", b"_weight", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "keywords", b"keywords", "label", b"label", "literal", b"literal", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "radius", b"radius", "relevance", b"relevance", "required", b"required", "weight", b"weight", "where", b"where"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_radius", b"_radius"]) -> typing.Literal["radius"] | None: ...
     @typing.overload

@@ -22,6 +22,37 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _How:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _HowEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_How.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    HOW_UNSPECIFIED: _How.ValueType  # 0
+    HOW_KIND: _How.ValueType  # 1
+    """A kind of place, or a facility."""
+    HOW_NAME: _How.ValueType  # 2
+    """Words that stand side by side in a name or brand."""
+    HOW_WORD: _How.ValueType  # 3
+    HOW_SPELLING: _How.ValueType  # 4
+    """A kind, name or word, after a repair."""
+    HOW_UNKNOWN: _How.ValueType  # 5
+    """Neither in the data nor in the table of kinds."""
+
+class How(_How, metaclass=_HowEnumTypeWrapper): ...
+
+HOW_UNSPECIFIED: How.ValueType  # 0
+HOW_KIND: How.ValueType  # 1
+"""A kind of place, or a facility."""
+HOW_NAME: How.ValueType  # 2
+"""Words that stand side by side in a name or brand."""
+HOW_WORD: How.ValueType  # 3
+HOW_SPELLING: How.ValueType  # 4
+"""A kind, name or word, after a repair."""
+HOW_UNKNOWN: How.ValueType  # 5
+"""Neither in the data nor in the table of kinds."""
+global___How = How
+
 class _Plan:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -104,21 +135,82 @@ class SearchHeader(google.protobuf.message.Message):
 
     REVISION_FIELD_NUMBER: builtins.int
     UNKNOWN_KEYWORDS_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
     revision: builtins.int
     """The one revision that the whole stream reads. For plain files, a hash of their content."""
     @property
     def unknown_keywords(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnknownKeyword]:
-        """Words that no feature has. They were left out of the scores."""
+        """The words, kinds and names that no feature has."""
+
+    @property
+    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reading]:
+        """One for each preference, in their order."""
 
     def __init__(
         self,
         *,
         revision: builtins.int = ...,
         unknown_keywords: collections.abc.Iterable[global___UnknownKeyword] | None = ...,
+        readings: collections.abc.Iterable[global___Reading] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision", "unknown_keywords", b"unknown_keywords"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["readings", b"readings", "revision", b"revision", "unknown_keywords", b"unknown_keywords"]) -> None: ...
 
 global___SearchHeader = SearchHeader
+
+@typing.final
+class Reading(google.protobuf.message.Message):
+    """How a preference's keywords were understood."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TERMS_FIELD_NUMBER: builtins.int
+    @property
+    def terms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Term]:
+        """In the order typed, without filler or repeats."""
+
+    def __init__(
+        self,
+        *,
+        terms: collections.abc.Iterable[global___Term] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["terms", b"terms"]) -> None: ...
+
+global___Reading = Reading
+
+@typing.final
+class Term(google.protobuf.message.Message):
+    """What counts as one keyword in a score."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    MEANING_FIELD_NUMBER: builtins.int
+    HOW_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
+    ALTERNATIVES_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """As it was typed."""
+    meaning: builtins.str
+    """A kind's id, or the name or word as it was looked up."""
+    how: global___How.ValueType
+    places: builtins.int
+    """How many features have it, before any where."""
+    @property
+    def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Term]:
+        """The terms that "or" joined into this one, if any."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        meaning: builtins.str = ...,
+        how: global___How.ValueType = ...,
+        places: builtins.int = ...,
+        alternatives: collections.abc.Iterable[global___Term] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["alternatives", b"alternatives", "how", b"how", "meaning", b"meaning", "places", b"places", "text", b"text"]) -> None: ...
+
+global___Term = Term
 
 @typing.final
 class UnknownKeyword(google.protobuf.message.Message):
@@ -129,7 +221,7 @@ class UnknownKeyword(google.protobuf.message.Message):
     keyword: builtins.str
     """As it was typed."""
     suggestion: builtins.str
-    """A similar word that features do have, or empty. Only the first three keywords get one."""
+    """A similar word that features do have, or empty. Only the first three words get one."""
     def __init__(
         self,
         *,
@@ -530,6 +622,7 @@ class RankingUpdate(google.protobuf.message.Message):
     OBJECTS_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     RESTORED_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
     objects: builtins.str
     """The collections that the watch keeps to: its objects, and each preference's features. Name them
     on reconnecting, since an empty name stops being enough once there are more.
@@ -560,6 +653,10 @@ class RankingUpdate(google.protobuf.message.Message):
 
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reading]:
+        """How each preference was read at this revision."""
+
     def __init__(
         self,
         *,
@@ -572,8 +669,9 @@ class RankingUpdate(google.protobuf.message.Message):
         objects: builtins.str = ...,
         features: collections.abc.Iterable[builtins.str] | None = ...,
         restored: builtins.bool = ...,
+        readings: collections.abc.Iterable[global___Reading] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "readings", b"readings", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]) -> None: ...
 
 global___RankingUpdate = RankingUpdate
 

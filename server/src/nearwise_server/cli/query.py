@@ -128,9 +128,11 @@ def watch(arguments: argparse.Namespace) -> None:
     with connecting.remote_client(arguments) as client:
         question = search_flags.question(arguments, client)
         updates = client.watch(question.preferences, timeout=arguments.timeout, **question.options)
+        meanings: list[tuple[str, str]] = []
         for count, update in enumerate(updates, 1):
-            if count == 1:
-                _report_unknown(update)
+            earlier, meanings = meanings, [(t.meaning, t.how) for r in update.readings for t in r]
+            if meanings != earlier:
+                _report_readings(update)
             _print_update(update, arguments.format, first=count == 1)
             if count == arguments.updates:
                 break
@@ -151,7 +153,7 @@ def _print_ranking(client: "Client | Engine", arguments: argparse.Namespace) -> 
     with client.search(
         question.preferences, timeout=arguments.timeout, **question.options
     ) as stream:
-        _report_unknown(stream)
+        _report_readings(stream)
         runs: Iterable[Columns] = (run for run, _ in stream.runs())
         mapped = list(runs) if arguments.map else []
         if not write_hits(mapped or runs, arguments.format, sys.stdout):
@@ -168,13 +170,15 @@ def _print_ranking(client: "Client | Engine", arguments: argparse.Namespace) -> 
     return stream.stats
 
 
-def _report_unknown(ranking: Answer) -> None:
-    for keyword in ranking.unknown_keywords:
-        suggestion = ranking.suggestions.get(keyword)
-        say(
-            f"no feature has {keyword!r}"
-            + (f"; did you mean {suggestion!r}?" if suggestion else "")
-        )
+def _report_readings(ranking: Answer) -> None:
+    suggestions = ranking.suggestions
+    for term in dict.fromkeys(term for reading in ranking.readings for term in reading):
+        if term.how != "unknown":
+            say(str(term))
+        for each in term.alternatives or (term,):
+            if each.how == "unknown":
+                hint = f"; did you mean {word!r}?" if (word := suggestions.get(each.text)) else ""
+                say(f"no feature has {each.text!r}{hint}")
 
 
 def _print_update(update: Update, format: str, first: bool) -> None:

@@ -98,6 +98,7 @@ def _add_preference_flags(flags: Flags) -> None:
         choices=get_args(api.Neighborhood),
         help="how distance counts (default: influence)",
     )
+    add("--literal", **switch, help="read plain words, with no kinds, names or repairs")
     add("--required", **switch, help="drop objects with no match within radius (--away: with one)")
     add("--offset", type=number, metavar="METRES", help="anything within it is close enough")
     add("--quality", metavar="ATTRIBUTE", help="of features, from 0 to 1; multiplies relevance")

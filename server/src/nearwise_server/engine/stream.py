@@ -13,11 +13,11 @@ from nearwise.columns import Columns
 from nearwise.hits import UnreadHits
 from nearwise.results import HitStream
 from nearwise.v1.query_pb2 import SearchRequest
-from nearwise.v1.ranking_pb2 import UnknownKeyword
+from nearwise.v1.ranking_pb2 import Reading, SearchHeader, UnknownKeyword
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.query import Stats as SearchStats
 from nearwise_server.rpc.wire.query_messages import query_of
-from nearwise_server.rpc.wire.responses import suggestions
+from nearwise_server.rpc.wire.reading_messages import encoded_readings, suggestions
 from nearwise_server.rpc.wire.resume_tokens import Tokens, expired
 from nearwise_server.search.results.hits import Hits
 from nearwise_server.search.search import Search
@@ -31,13 +31,14 @@ class EngineStream(HitStream):
     def __init__(self, snapshot: Snapshot, request: SearchRequest, timeout: float | None):
         self._deadline = None if timeout is None else monotonic() + timeout
         self._snapshot, self._request = snapshot, request
-        key, rank = None, 0
+        key, rank, choices = None, 0, None
         if request.resume_token:
-            revision, _, rank, key = Tokens(request, b"").read(request.resume_token)
+            revision, _, rank, key, choices = Tokens(request, b"").read(request.resume_token)
             if revision != snapshot.revision and not request.allow_newer_revision:
                 raise expired(revision, snapshot.revision)
         self._query = query_of(request, snapshot)
-        self._search = search = Search(snapshot, self._query, key, rank + 1)
+        self._search = search = Search(snapshot, self._query, key, rank + 1, choices=choices)
+        self._read, self._choices = search.readings, search.choices
         self._unknown_keywords = search.unknown_keywords
         self._unread = UnreadHits()
         self._last: Hits | None = None
@@ -86,11 +87,14 @@ class EngineStream(HitStream):
         return self._snapshot.revision
 
     def _unknown(self) -> Iterable[UnknownKeyword]:
-        unknown = [UnknownKeyword(keyword=keyword) for keyword in self._unknown_keywords]
-        words = suggestions(self._snapshot, self._query, self._unknown_keywords)
-        for each, word in zip(unknown, words, strict=False):
-            each.suggestion = word
-        return unknown
+        words = suggestions(self._snapshot, self._query, self._read)
+        return [
+            UnknownKeyword(keyword=keyword, suggestion=words.get(keyword, ""))
+            for keyword in self._unknown_keywords
+        ]
+
+    def _readings(self) -> Iterable[Reading]:
+        return SearchHeader.FromString(encoded_readings(self._read)).readings
 
     @property
     def stats(self) -> Stats:
@@ -109,7 +113,7 @@ class EngineStream(HitStream):
         if not (last := self._last):
             return self._request.resume_token or None
         rank, key = last.first_rank + len(last) - 1, last.sort_key(len(last) - 1)
-        return Tokens(self._request, b"").write(self.revision, "", rank, key)
+        return Tokens(self._request, b"").write(self.revision, "", rank, key, self._choices)
 
     def close(self) -> None:
         """Stop the search and end the iteration."""

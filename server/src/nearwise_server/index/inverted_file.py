@@ -26,7 +26,7 @@ from nearwise_server.kernel.structs import (
     as_int,
 )
 from nearwise_server.kinds.classifying import Classified, classify
-from nearwise_server.kinds.vocabulary import KindTable, kind_token
+from nearwise_server.kinds.vocabulary import EVERY_FEATURE, KindTable, kind_token
 from nearwise_server.model.rows import Rows
 from nearwise_server.spatial.forest import (
     Forest,
@@ -40,6 +40,7 @@ from nearwise_server.spatial.geometry import Bounds, bounds_at, places_to_space
 from nearwise_server.spatial.outline_building import trace_outlines
 from nearwise_server.spatial.outlines import Outlines, shape_bounds, shape_of
 from nearwise_server.text.bulk import Analysis, Lists, analyse
+from nearwise_server.text.name_words import NameWords, build_name_words
 
 # An entry of `occurrences` is twice the term frequency, plus IN_TEXT.
 IN_TEXT = 1
@@ -87,6 +88,7 @@ class InvertedFile(Struct):
     # For each feature, the place in `kind_ids` of the kind that describes it. The first is empty.
     best_kinds: Shorts
     kind_ids: Strings
+    name_words: NameWords
     postings: Postings
     # For the cells of the words' trees.
     boxes: Floats32
@@ -153,6 +155,7 @@ def build_inverted_file(rows: Rows, kinds: KindTable) -> InvertedFile:
     analysis = _analyse(table)
     classified = classify(rows, analysis, kinds)
     vocabulary, feature_words, norms = _read_words(analysis, classified)
+    word_table = build_table(vocabulary)
     postings = _invert(feature_words, norms, vocabulary.count)
     positions = places_to_space(table["x"].to_numpy(), table["y"].to_numpy(), rows.planar)
     outlines = trace_outlines(table["shape"], rows.planar)
@@ -166,10 +169,11 @@ def build_inverted_file(rows: Rows, kinds: KindTable) -> InvertedFile:
         outlines=outlines,
         norms=norms,
         vocabulary=vocabulary,
-        word_table=build_table(vocabulary),
+        word_table=word_table,
         first_kind=len(analysis.vocabulary),
         best_kinds=classified.best,
         kind_ids=to_strings(["", *classified.ids]),
+        name_words=build_name_words(rows, analysis, vocabulary, word_table),
         postings=postings,
         boxes=cell_boxes(postings.forest, boxes, postings.features),
         top_weights=_cell_maxima(postings.forest, postings.weights),
@@ -195,25 +199,30 @@ def _analyse(table: pa.Table) -> Analysis:
 def _read_words(analysis: Analysis, kinds: Classified) -> tuple[Strings, FeatureWords, Floats]:
     size = len(kinds.best)
     capacity = np.diff(analysis.words_of_token.starts)[analysis.tokens_of_string.values].sum()
-    capacity += len(kinds.of_feature.values)
+    capacity += len(kinds.of_feature.values) + size
     found = FeatureWords(
         starts=np.zeros(size + 1, np.int64),
         words=np.empty(capacity, np.int32),
         occurrences=np.empty(capacity, np.uint16),
     )
     norms, entries = np.empty(size), np.full(len(analysis.vocabulary), -1)
-    _count_words(
-        analysis.tokens_of_string, analysis.words_of_token, kinds.of_feature, entries, found, norms
-    )
+    lists = analysis.tokens_of_string, analysis.words_of_token, kinds.of_feature
+    _count_words(*lists, len(entries) + len(kinds.ids), entries, found, norms)
     total = found.starts[-1]
     found.set(words=found.words[:total], occurrences=found.occurrences[:total])
-    tokens = pa.array(map(kind_token, kinds.ids), pa.large_string())
+    tokens = pa.array([*map(kind_token, kinds.ids), EVERY_FEATURE], pa.large_string())
     return view_strings(pa.concat_arrays([analysis.vocabulary, tokens])), found, norms
 
 
 @bulk_kernel
 def _count_words(
-    tokens: Lists, words: Lists, kinds: Lists, entries: Ints, found: FeatureWords, norms: Floats
+    tokens: Lists,
+    words: Lists,
+    kinds: Lists,
+    every_feature: int,
+    entries: Ints,
+    found: FeatureWords,
+    norms: Floats,
 ) -> None:
     """`tokens` lists all texts, then all names, then all other names."""
     end = 0
@@ -237,6 +246,8 @@ def _count_words(
         for at in range(kinds.starts[feature], kinds.starts[feature + 1]):
             found.words[end], found.occurrences[end] = len(entries) + kinds.values[at], 2 + IN_TEXT
             end += 1
+        found.words[end], found.occurrences[end] = every_feature, 2 + IN_TEXT
+        end += 1
         found.starts[feature + 1], norms[feature] = end, math.sqrt(squares)
 
 

@@ -45,7 +45,9 @@ def kind_counts(parts: Sequence[Part]) -> list[tuple[str, int]]:
 
 def _frequencies(part: Part, of_kinds: bool) -> pa.Table:
     index, gone = part.segment.inverted_file, part.deleted_words >> 1
-    first, end = (index.first_kind, index.vocabulary.count) if of_kinds else (0, index.first_kind)
+    first, end = (
+        (index.first_kind, index.vocabulary.count - 1) if of_kinds else (0, index.first_kind)
+    )
     counts = np.diff(index.postings.forest.starts[first : end + 1])
     np.subtract.at(counts, gone[(first <= gone) & (gone < end)] - first, 1)
     return pa.table({"word": to_arrow(index.vocabulary)[first:end], "count": counts})

@@ -13,6 +13,8 @@ from nearwise_server.text.analyzer import wish_words
 _FOLDER = Path(__file__).with_name("table")
 # The analyser never leaves this in a word.
 KIND_MARK = "#"
+# The token that every feature has, for a wish with no keywords. It ends the vocabulary.
+EVERY_FEATURE = KIND_MARK
 _MOST_BYTES = 4 << 20
 _MOST_KINDS = 5_000
 

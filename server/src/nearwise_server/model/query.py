@@ -92,6 +92,8 @@ class Preference:
     where: Sequence[Condition] = ()
     # Names its columns in a table.
     label: str = ""
+    # Plain words, with no kinds, names or repairs.
+    literal: bool = False
 
 
 @dataclass(slots=True)

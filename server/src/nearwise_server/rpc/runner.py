@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import NamedTuple
@@ -14,9 +15,11 @@ from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
 from nearwise_server.rpc.search_recorder import SearchRecorder
 from nearwise_server.rpc.wire.limits import MIB, SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.reading_messages import suggestions
 from nearwise_server.rpc.wire.refusals import overloaded
-from nearwise_server.rpc.wire.responses import Responses, suggestions
+from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Place, Tokens
+from nearwise_server.search.matching.lexicon import SlowReading
 from nearwise_server.settings import Settings
 
 # Gets each message but the last, and b"" after a slice that found nothing.
@@ -47,21 +50,20 @@ class Runner:
     async def open(
         self, snapshot: Snapshot, query: Query, tokens: Tokens, after: Place | None = None
     ) -> Responses:
-        """Looking up long lists of conditions, values or ids is no work for the event loop."""
+        """Long lists of conditions, values or ids, and hard wishes, are no work for the loop."""
         entries = len(query.ids or ())
         for conditions in (query.where, *(preference.where for preference in query.preferences)):
             for condition in conditions:
                 entries += _ENTRIES_OF_A_CONDITION + len(condition.values)
-        if entries > _MOST_ENTRIES_ON_LOOP:
-            return await self._reads.run(partial(Responses, snapshot, query, tokens, after))
-        return Responses(snapshot, query, tokens, after)
+        if entries <= _MOST_ENTRIES_ON_LOOP:
+            with suppress(SlowReading):
+                return Responses(snapshot, query, tokens, after, hurried=True)
+        return await self._reads.run(partial(Responses, snapshot, query, tokens, after))
 
     async def suggest(self, responses: Responses) -> None:
         """Suggestions are a courtesy, and the first thing to go under load."""
         if responses.unknown_keywords and self._reads.waiting < self._max_suggesting:
-            job = partial(
-                suggestions, responses.snapshot, responses.query, responses.unknown_keywords
-            )
+            job = partial(suggestions, responses.snapshot, responses.query, responses.readings)
             responses.add_suggestions(await self._reads.run(job))
 
     def step(self, responses: Responses, began: float, recorder: SearchRecorder | None) -> bytes:

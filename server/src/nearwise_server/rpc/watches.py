@@ -154,6 +154,7 @@ def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[s
     update.hits.extend(topic.result.hits)
     update.columns.extend(topic.result.columns)
     update.unknown_keywords.extend(topic.result.header.unknown_keywords)
+    update.readings.extend(topic.result.header.readings)
     update.entered.extend(hit_id for hit_id in ranks if hit_id not in previous_ranks)
     update.left.extend(hit_id for hit_id in previous_ranks if hit_id not in ranks)
     update.moved.extend(

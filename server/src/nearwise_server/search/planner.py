@@ -17,7 +17,7 @@ _SERVED = {
     Query: "preferences k objects combine algorithm where bbox circle min_score attributes zeros"
     " columns",
     Preference: "keywords label radius weight relevance match neighborhood required offset quality"
-    " exclude_same_id features where",
+    " exclude_same_id features where literal",
 }
 _SERVED_NEIGHBORHOODS = Neighborhood.INFLUENCE, Neighborhood.RANGE
 _unserved_options = {

@@ -24,7 +24,7 @@ from nearwise_server.search.scratch import borrow_scratch, return_scratch
 from nearwise_server.search.selection import candidates, select
 from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, State
 from nearwise_server.search.sweep import Sweep
-from nearwise_server.search.wishes import wishes_of
+from nearwise_server.search.wishes import Choices, wishes_of
 
 # About a millisecond.
 SLICE_WORK = 250_000
@@ -44,10 +44,13 @@ class Search:
         first_rank: int = 1,
         on_loop: bool = False,
         budget: Budget | None = None,
+        choices: Choices | None = None,
+        hurried: bool = False,
     ):
         """A search `on_loop` keeps the GIL through a slice, and gives runs that fit a message.
 
         `budget` overrules the planner, where the plans that it allows can serve the query.
+        `choices` keep the reading of an earlier search. A `hurried` one may raise SlowReading.
         """
         started = perf_counter()
         check_query(query)
@@ -55,7 +58,7 @@ class Search:
         self._objects = objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects")
         self._returned = returned_of(objects, query.attributes)
         selection = select(query, objects)
-        wishes, self.unknown_keywords = wishes_of(snapshot, objects, query)
+        wishes, self.readings = wishes_of(snapshot, objects, query, choices, hurried)
         exhaustive = query.algorithm == Algorithm.IFA
         if exhaustive:
             _check_pairs(objects.size * sum(w.most_matches for w in wishes if not w.is_rule))
@@ -105,6 +108,16 @@ class Search:
         # Whether the last hit has been returned.
         self.done = False
         self._seconds = perf_counter() - started
+
+    @property
+    def unknown_keywords(self) -> list[str]:
+        """The terms that no feature has, as typed."""
+        return list({term.text: None for reading in self.readings for term in reading.missing})
+
+    @property
+    def choices(self) -> Choices:
+        choices = tuple([reading.choices for reading in self.readings])
+        return choices if any(choices) else ()
 
     @property
     def waiting(self) -> Future[Any] | None:

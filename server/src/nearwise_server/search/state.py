@@ -23,6 +23,22 @@ class Refinement(Struct):
     quality: Floats
 
 
+class Keywords(Struct):
+    """The known terms of a wish, rarest first, with a keyword for each of a term's alternatives."""
+
+    # By keyword and then by part: see `word_of`.
+    words: Ints
+    # By keyword: its term's number and weight, and its m in a feature that lacks it in its text.
+    terms: Ints
+    rarities: Floats
+    name_weights: Floats
+    # The sum of the lengths of the names before each keyword. Their words go by name, then part.
+    name_starts: Ints
+    name_words: Ints
+    # θ is the terms' weighed sum over this.
+    scale: float
+
+
 class Wish(Struct):
     """A preference, or the hard rule that `required` adds to one.
 
@@ -44,15 +60,15 @@ class Wish(Struct):
     has_quality: bool
     refinements: list[Refinement]
 
-    # From `weigh_keywords`: the known keywords, rarest first. θ is their weighed sum over `scale`.
-    word_count: int = 0
-    words: Ints
-    rarities: Floats
-    name_weights: Floats
-    scale: float = 1.0
-    # Live features with the commonest keyword, and an upper bound on those that match.
-    commonest: int = 0
-    most_matches: int = 0
+    keywords: Keywords
+    # How many keywords there are, and how many of the first have a tier that can hold a match.
+    word_count: int
+    tier_count: int
+    # How many terms a match has at least.
+    needed_terms: int
+    # Live features with the last keyword, and an upper bound on those that match.
+    commonest: int
+    most_matches: int
 
     # The slots of the match tree that stand for whole words.
     first_root: int = 0

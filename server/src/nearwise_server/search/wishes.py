@@ -7,59 +7,53 @@ import numpy as np
 
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.kinds.wish_terms import Choice
 from nearwise_server.model.errors import invalid
-from nearwise_server.model.limits import MOST_WORDS, check_size
-from nearwise_server.model.query import Match, Neighborhood, Preference, Query
+from nearwise_server.model.query import Neighborhood, Preference, Query
 from nearwise_server.model.rows import AttributeType, Kind
 from nearwise_server.search.conditions import attribute_type, build_filter, check_conditions
-from nearwise_server.search.matching.keywords import weigh_keywords
+from nearwise_server.search.matching.readings import Matching, Reading, reading_of
 from nearwise_server.search.state import Refinement, Wish
-from nearwise_server.text.analyzer import query_words
 
-# `match` has a default that depends on `away`.
-_COPIED = [each.name for each in fields(Preference) if each.name in Wish.hints.keys() - {"match"}]
+_COPIED = [
+    each.name for each in fields(Preference) if each.name in Wish.hints.keys() - Matching._fields
+]
 _copied = attrgetter(*_COPIED)
+
+# What fixes the reading of each preference. Empty where the data decided nothing for any.
+Choices = tuple[tuple[Choice, ...], ...]
 
 
 def wishes_of(
-    snapshot: Snapshot, objects: Collection, query: Query
-) -> tuple[list[Wish], list[str]]:
-    """A wish for each preference and then for each rule, and the unknown keywords as typed."""
+    snapshot: Snapshot, objects: Collection, query: Query, choices: Choices | None, hurried: bool
+) -> tuple[list[Wish], list[Reading]]:
+    """A wish for each preference and then for each rule, and how each preference was read."""
     wishes: list[Wish] = []
     rules: list[Wish] = []
-    unknown_keywords = []
+    readings = []
     for number, preference in enumerate(query.preferences):
         field = f"preferences[{number}]"
         features = _features(snapshot, objects, preference, field)
-        typed = query_words(preference.keywords)
-        if not 0 < len(typed) <= MOST_WORDS:
-            check_size(f"{field}.keywords", len(typed), MOST_WORDS, "distinct words")
-            raise invalid(f"{field}.keywords", preference.keywords, "at least one word")
-        # Sorted, so that the order of the keywords cannot change how a sum rounds.
-        words = sorted(typed)
-        spellings = " ".join(words).encode() + b" "
-        pairing = snapshot.pairing(features, objects)
+        kept = None if choices is None else choices[number] if number < len(choices) else ()
+        reading = reading_of(
+            preference, f"{field}.keywords", features, snapshot.kinds, kept, hurried
+        )
         refined = preference.where or preference.quality
         refinements = _refinements(features, preference, field) if refined else []
         wish = Wish(
             **dict(zip(_COPIED, _copied(preference), strict=True)),
-            match=preference.match or (Match.ANY if preference.away else Match.MOST),
-            pairing=pairing,
+            **reading.scoring._asdict(),
+            pairing=snapshot.pairing(features, objects),
             has_filter=bool(preference.where),
             has_quality=bool(preference.quality),
             refinements=refinements,
-            words=np.empty(len(words) * len(features.parts), np.int64),
-            rarities=np.empty(len(words)),
-            name_weights=np.empty(len(words)),
         )
-        unknown = weigh_keywords(wish, spellings)
         wishes.append(wish)
-        if preference.required:
+        readings.append(reading)
+        if reading.rule:
             rule = wish.copy().set(is_rule=True, neighborhood=Neighborhood.RANGE, has_quality=False)
-            rules.append(rule)
-        if unknown:
-            unknown_keywords += [typed[word] for word in typed if unknown >> words.index(word) & 1]
-    return wishes + rules, list(dict.fromkeys(unknown_keywords))
+            rules.append(rule.set(**reading.rule._asdict()))
+    return wishes + rules, readings
 
 
 def _features(

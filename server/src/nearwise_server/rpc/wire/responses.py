@@ -1,6 +1,6 @@
 """One search, as a series of encoded `SearchResponse` messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -8,14 +8,12 @@ from nearwise.v1.ranking_pb2 import SearchResponse
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.query import Query, Stats
-from nearwise_server.model.rows import Kind
 from nearwise_server.rpc.wire.hit_encoding import Piece, as_columns, as_messages
 from nearwise_server.rpc.wire.limits import SMALL_ANSWER_BYTES
+from nearwise_server.rpc.wire.reading_messages import encoded_readings
 from nearwise_server.rpc.wire.resume_tokens import Place, Tokens
 from nearwise_server.search.results.hits import Hits
 from nearwise_server.search.search import Search
-
-_MAX_SUGGESTIONS = 3
 
 
 class Responses:
@@ -27,9 +25,14 @@ class Responses:
         query: Query,
         tokens: Tokens,
         after: Place | None = None,
+        hurried: bool = False,
     ):
         key, self._rank = (after.key, after.rank) if after else (None, 0)
-        self._search = search = Search(snapshot, query, key, self._rank + 1, on_loop=True)
+        choices = after.choices if after else None
+        self._search = search = Search(
+            snapshot, query, key, self._rank + 1, on_loop=True, choices=choices, hurried=hurried
+        )
+        self.readings, self._choices = search.readings, search.choices
         self._encode = as_columns if query.columns else as_messages
         self._tokens = tokens
         # The run being sent, of which `_taken` hits have gone into messages.
@@ -41,6 +44,7 @@ class Responses:
         self._response.header.revision = self.revision = snapshot.revision
         self.snapshot = snapshot
         self.query = query
+        self._response.header.MergeFromString(encoded_readings(search.readings))
         self.unknown_keywords = search.unknown_keywords
         for keyword in self.unknown_keywords:
             self._response.header.unknown_keywords.add(keyword=keyword)
@@ -73,8 +77,9 @@ class Responses:
             encoded, end = next(self._pieces)
             self.hits += end - self._taken
             self._run, self._taken = run if end < len(run) else None, end
+            rank, key = self._rank + self.hits, run.sort_key(end - 1)
             response.resume_token = self._tokens.write(
-                self.revision, self.snapshot.stamp, self._rank + self.hits, run.sort_key(end - 1)
+                self.revision, self.snapshot.stamp, rank, key, self._choices
             )
         elif search.done and not self.hits and self.query.columns:
             encoded = next(as_columns(search.no_hits())).encoded
@@ -91,9 +96,9 @@ class Responses:
         response.Clear()
         return message
 
-    def add_suggestions(self, suggestions: Sequence[str]) -> None:
-        for unknown, word in zip(self._response.header.unknown_keywords, suggestions, strict=False):
-            unknown.suggestion = word
+    def add_suggestions(self, suggestions: Mapping[str, str]) -> None:
+        for unknown in self._response.header.unknown_keywords:
+            unknown.suggestion = suggestions.get(unknown.keyword, "")
 
     def close(self, refusal: UserError | None = None) -> None:
         """The next step, if there is to be one, raises `refusal`."""
@@ -101,13 +106,3 @@ class Responses:
             self.closed, self._refusal = True, refusal
             self._search.close()
             del self._search, self._run, self._pieces, self.snapshot
-
-
-def suggestions(snapshot: Snapshot, query: Query, unknown_keywords: Sequence[str]) -> list[str]:
-    """Takes milliseconds for each word, so it is not for the event loop."""
-    found = []
-    for keyword in unknown_keywords[:_MAX_SUGGESTIONS]:
-        names = (p.features for p in query.preferences if keyword in p.keywords)
-        features = snapshot.collection(next(names, query.preferences[0].features), Kind.FEATURES)
-        found.append(features.suggest(keyword) or "")
-    return found

@@ -16,7 +16,7 @@ from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
-from nearwise_server.search.matching.keywords import tier_count, word_of
+from nearwise_server.search.matching.keywords import word_of
 from nearwise_server.search.matching.relevance import (
     NO_MATCH,
     exact_relevances,
@@ -78,7 +78,7 @@ def plant_roots(state: State, wish: Wish) -> None:
     state.known_matches += 0 if wish.is_rule else wish.commonest
     for which in range(wish.pairing.part_count):
         paired = wish.pairing.parts[which]
-        for tier in range(tier_count(wish)):
+        for tier in range(wish.tier_count):
             if word_of(wish, paired, tier) >= 0:
                 level = height(_word_size(wish, paired, tier))
                 slot = _new_block(

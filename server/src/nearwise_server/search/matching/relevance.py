@@ -1,7 +1,8 @@
 """θ of features, and upper bounds on it.
 
 A feature belongs to the *tier* of its rarest keyword. So a tier's features lack every rarer
-keyword, and the tiers of common words have low bounds and are seldom read.
+keyword, and the tiers of common words have low bounds and are seldom read. A term has a
+keyword for each alternative, and counts once, by the best that a feature has.
 
 Bounds add the same terms in the same order as θ itself. They therefore equal θ exactly when they
 are tight, which is what lets a search pass over ties.
@@ -25,7 +26,7 @@ from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import Floats, Ints, local_floats, local_ints
 from nearwise_server.model.query import Match, Neighborhood, Relevance
 from nearwise_server.search.conditions import passes
-from nearwise_server.search.matching.keywords import word_of
+from nearwise_server.search.matching.keywords import ends_term, is_name, keep_named, word_of
 from nearwise_server.search.state import Wish
 from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.geometry import larger
@@ -44,7 +45,7 @@ def _add(takes_best: bool, total: float, term: float) -> float:
 def _theta(wish: Wish, total: float) -> float:
     if wish.is_rule:
         return 1.0
-    share = total / wish.scale
+    share = total / wish.keywords.scale
     if wish.relevance == Relevance.COSINE:
         # Rounded so that cosines which are equal on paper tie.
         return float(min(np.rint(share * 1e13) / 1e13, 1.0))
@@ -55,12 +56,13 @@ def _theta(wish: Wish, total: float) -> float:
 def tier_bound(wish: Wish, paired: PairedPart, tier: int, weight: int, peak_weight: int) -> float:
     """The highest θ of a tier's features, given their top weights in steps."""
     cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
-    total, squares = 0.0, 0.0
+    total, squares, last_term = 0.0, 0.0, -1
     for keyword in range(tier, wish.word_count):
-        if word_of(wish, paired, keyword) >= 0:
+        if word_of(wish, paired, keyword) >= 0 and wish.keywords.terms[keyword] != last_term:
+            last_term = wish.keywords.terms[keyword]
             strength = _strength(cosine, weight if keyword == tier else peak_weight)
-            total = _add(takes_best, total, wish.rarities[keyword] * strength)
-            squares += wish.rarities[keyword] ** 2
+            total = _add(takes_best, total, wish.keywords.rarities[keyword] * strength)
+            squares += wish.keywords.rarities[keyword] ** 2
     if cosine:
         # A feature's weights form a unit vector (Cauchy-Schwarz).
         total = min(total, math.sqrt(squares) * (1 + 1e-9))
@@ -86,23 +88,41 @@ def scan_bounds(
     Returns how many live features of the run have none of them.
     """
     postings, others, found = paired.part.index.postings, local_ints(), local_ints()
-    totals, peaks = local_floats(), local_floats()
+    totals, peaks, terms, last_terms = local_floats(), local_floats(), local_ints(), local_ints()
     # Fields are read once, outside the loops, which can then be vectorised.
     cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
-    weights, peak_weights, rarity = postings.weights, postings.peak_weights, wish.rarities[tier]
+    weights, peak_weights, rarity = (
+        postings.weights,
+        postings.peak_weights,
+        wish.keywords.rarities[tier],
+    )
+    term = wish.keywords.terms[tier]
     for at in range(count):
         totals[at] = rarity * _strength(cosine, weights[start + at])
         peaks[at], others[at] = _strength(cosine, peak_weights[start + at]), 0
+        terms[at], last_terms[at] = 1, term
     for keyword in range(tier + 1, wish.word_count):
         if word_of(wish, paired, keyword) >= 0:
             _find_word(postings, word_of(wish, paired, keyword), start, count, found)
-            rarity = wish.rarities[keyword]
+            if is_name(wish, keyword):
+                keep_named(wish, paired, keyword, start, count, found)
+            rarity, term = wish.keywords.rarities[keyword], wish.keywords.terms[keyword]
             for at in range(count):
-                totals[at] = _add(takes_best, totals[at], rarity * peaks[at] if found[at] else 0.0)
+                adds = (found[at] != 0) & (last_terms[at] != term)
+                totals[at] = _add(takes_best, totals[at], rarity * peaks[at] if adds else 0.0)
+                last_terms[at] = term if adds else last_terms[at]
+                terms[at] += adds
                 others[at] += found[at]
-    needed = wish.word_count - 1 if wish.match == Match.ALL else 0
+    if is_name(wish, tier):
+        for at in range(count):
+            found[at] = 1
+        keep_named(wish, paired, tier, start, count, found)
+        for at in range(count):
+            # One that lacks the name is neither a match nor alone.
+            terms[at], others[at] = terms[at] * found[at], others[at] + 1 - found[at]
+    needed = wish.needed_terms
     for at in range(count):
-        totals[at] = totals[at] if others[at] >= needed else NO_MATCH
+        totals[at] = totals[at] if terms[at] >= needed else NO_MATCH
     for first in range(0, count, FANOUT):
         best = NO_MATCH
         for at in range(first, min(first + FANOUT, count)):
@@ -156,39 +176,50 @@ def exact_relevances(
     """θ for a run of a tier's postings, or NO_MATCH for those that this tier does not offer."""
     index, postings = paired.part.index, paired.part.index.postings
     takes_best = wish.match == Match.ANY
-    found, words, strong = local_ints(), local_ints(), local_ints()
+    # `terms` counts those that a feature has, and `strengths` is its m for the one being read.
+    found, terms, strong, strengths = local_ints(), local_ints(), local_ints(), local_floats()
     for at in range(count):
-        thetas[at], words[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
+        thetas[at], terms[at], strong[at] = 0.0, 0, wish.relevance != Relevance.COVERAGE
+        strengths[at] = 0.0
     for keyword in range(wish.word_count):
         word = word_of(wish, paired, keyword)
-        if word < 0:
-            continue
-        if keyword != tier:
+        if word >= 0 and keyword != tier:
             _find_word(postings, word, start, count, found)
+        else:
+            for at in range(count):
+                found[at] = word >= 0
+        if is_name(wish, keyword):
+            keep_named(wish, paired, keyword, start, count, found)
         for at in range(count):
-            if (keyword != tier and not found[at]) or words[at] < 0:
-                continue
-            if keyword < tier:
-                words[at] = -1
+            if (keyword < tier and found[at]) or (keyword == tier and not found[at]):
+                terms[at] = -1
+            if not found[at] or terms[at] < 0:
                 continue
             strength = 1.0
-            if wish.relevance != Relevance.COUNT:
+            if wish.relevance == Relevance.COSINE or (
+                wish.relevance == Relevance.COVERAGE and wish.keywords.name_weights[keyword] < 1
+            ):
                 feature = postings.features[start + at]
                 posting = start + at if keyword == tier else posting_of(postings, word, feature)
                 if wish.relevance == Relevance.COSINE:
                     strength = term_weight(postings.occurrences[posting]) / index.norms[feature]
                 elif not postings.occurrences[posting] & IN_TEXT:
-                    strength = wish.name_weights[keyword]
-            thetas[at] = _add(takes_best, thetas[at], wish.rarities[keyword] * strength)
-            words[at] += 1
-            strong[at] |= strength == 1
+                    strength = wish.keywords.name_weights[keyword]
+            strengths[at] = larger(strengths[at], strength)
+        for at in range(count if ends_term(wish, keyword) else 0):
+            if strengths[at] and terms[at] >= 0:
+                thetas[at] = _add(
+                    takes_best, thetas[at], wish.keywords.rarities[keyword] * strengths[at]
+                )
+                terms[at] += 1
+                strong[at] |= strengths[at] == 1
+            strengths[at] = 0.0
 
     skips_weak = wish.is_rule or wish.neighborhood == Neighborhood.NEAREST
-    needed = wish.word_count if wish.match == Match.ALL else 1
     for at in range(count):
         feature = postings.features[start + at]
         if (
-            words[at] < needed
+            terms[at] < wish.needed_terms
             or (skips_weak and not strong[at])
             or (paired.part.has_deleted and has_bit(paired.part.deleted, feature))
             or (wish.has_filter and not passes(wish.refinements[paired.number].where, feature))

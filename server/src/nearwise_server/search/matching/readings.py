@@ -1,0 +1,155 @@
+"""A preference's keywords as one revision reads them, weighed by how rare each term is."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from nearwise_server.index.collection import Collection
+from nearwise_server.kinds.vocabulary import EVERY_FEATURE, KindTable
+from nearwise_server.kinds.wish import read, read_plainly
+from nearwise_server.kinds.wish_terms import Choice, How, Keyword, Term
+from nearwise_server.model.query import Match, Preference, Relevance
+from nearwise_server.search.matching.lexicon import IndexLexicon
+from nearwise_server.search.state import Keywords
+
+_NAME_ONLY_WEIGHT = 0.5
+# For each revision of a collection that is still in use.
+_MOST_KEPT, _LONGEST_KEPT = 1024, 200
+
+
+class Matching(NamedTuple):
+    """The fields of a `Wish` that follow from its reading."""
+
+    match: Match
+    relevance: Relevance
+    keywords: Keywords
+    word_count: int
+    tier_count: int
+    needed_terms: int
+    commonest: int
+    most_matches: int
+
+
+class Reading(NamedTuple):
+    terms: tuple[Term, ...]
+    choices: tuple[Choice, ...]
+    # Those that no feature has, each alternative by itself.
+    missing: tuple[Term, ...]
+    # For the score, and for the rule that `required` adds.
+    scoring: Matching
+    rule: Matching | None
+
+
+_kept: WeakKeyDictionary[Collection, dict[object, Reading]] = WeakKeyDictionary()
+
+
+def reading_of(
+    preference: Preference,
+    field: str,
+    features: Collection,
+    table: KindTable,
+    choices: tuple[Choice, ...] | None,
+    hurried: bool,
+) -> Reading:
+    """`choices` are those of a reading to keep to. If `hurried`, it may raise SlowReading."""
+    wish, relevance, required = preference.keywords, preference.relevance, preference.required
+    match = preference.match or (Match.ANY if preference.away else Match.MOST)
+    is_plain = preference.literal or relevance != Relevance.COVERAGE
+    takes_all = bool(preference.where) and not wish.strip()
+    key = wish, relevance, required, match, is_plain, takes_all, choices
+    if (kept := _kept.get(features)) is None:
+        kept = _kept[features] = {}
+    if reading := kept.get(key):
+        return reading
+
+    data, made = IndexLexicon([part.features for part in features.parts], hurried), list[Choice]()
+    if takes_all:
+        terms = [Term("", "", How.KIND, features.size, (Keyword((EVERY_FEATURE,)),))]
+        relevance = Relevance.COVERAGE
+    elif is_plain:
+        terms = read_plainly(wish, field, data)
+    else:
+        terms, made = read(wish, field, table, data, choices)
+    scoring, rule = _matchings(terms, match, relevance, is_plain, required, features.size, data)
+    missing = (each for term in terms for each in term.alternatives or (term,) if not each.places)
+    if takes_all:
+        reading = Reading((), (), (), scoring, rule)
+    else:
+        reading = Reading(tuple(terms), tuple(made), tuple(missing), scoring, rule)
+    if len(wish) + sum(len(choice.word) + 1 for choice in choices or ()) <= _LONGEST_KEPT:
+        if len(kept) >= _MOST_KEPT:
+            kept.clear()
+        kept[key] = reading
+    return reading
+
+
+def _matchings(
+    terms: list[Term],
+    match: Match,
+    relevance: Relevance,
+    is_plain: bool,
+    required: bool,
+    size: int,
+    data: IndexLexicon,
+) -> tuple[Matching, Matching | None]:
+    # Sorted in full, so that the order of the wish's words cannot change how a sum rounds.
+    known = sorted((term for term in terms if term.places), key=lambda t: (t.places, t.keywords))
+    if len(known) < len(terms):
+        has_unknown = any(term.how == How.UNKNOWN for term in terms)
+        has_words = any(keyword.is_word for term in known for keyword in term.keywords)
+        if match == Match.ALL or (has_unknown and has_words and not is_plain):
+            known = []
+    keywords, counts = _weighed(known, match, relevance, size, data)
+
+    def matching(mode: Match, can_match: bool = True) -> Matching:
+        if not (known and can_match):
+            return Matching(mode, relevance, keywords, 0, 0, 1, 0, 0)
+        # Whatever has every term has the rarest.
+        tiers, needed = (
+            (len(known[0].keywords), len(known)) if mode == Match.ALL else (len(counts), 1)
+        )
+        most = min(sum(counts[:tiers]), size)
+        return Matching(mode, relevance, keywords, len(counts), tiers, needed, counts[-1], most)
+
+    scoring = matching(match)
+    if not required or is_plain or match != Match.MOST:
+        return scoring, scoring if required else None
+    is_all_here = all(term.places or term.how == How.UNKNOWN for term in terms)
+    return scoring, matching(Match.ALL, is_all_here)
+
+
+def _weighed(
+    terms: Sequence[Term], match: Match, relevance: Relevance, size: int, data: IndexLexicon
+) -> tuple[Keywords, list[int]]:
+    """Also gives how many features have each keyword."""
+    weighs, parts = match != Match.ANY and relevance != Relevance.COUNT, range(len(data.parts))
+    words, owners, rarities, name_weights, counts = list[int](), [], [], [], []
+    names: list[tuple[str, ...]] = []
+    total = squares = 0.0
+    for number, term in enumerate(terms):
+        rarity = math.log1p(size / term.places) if weighs else 1.0
+        # Added in the order that θ is, so that a full match is exactly 1.
+        total, squares = total + rarity, squares + rarity * rarity
+        for keyword in term.keywords:
+            words += [data.rarest(keyword.words, part) for part in parts]
+            owners.append(number)
+            rarities.append(rarity)
+            is_weak = keyword.is_word and data.is_common_in_texts(keyword.words[0])
+            name_weights.append(_NAME_ONLY_WEIGHT if is_weak else 1.0)
+            names.append(keyword.words if keyword.is_name else ())
+            counts.append(data.places((keyword,)))
+    name_words = [data.entry(word).numbers[at] for name in names for at in parts for word in name]
+    keywords = Keywords(
+        words=np.array(words, np.int64),
+        terms=np.array(owners, np.int64),
+        rarities=np.array(rarities),
+        name_weights=np.array(name_weights),
+        name_starts=np.array([0, *accumulate(map(len, names))], np.int64),
+        name_words=np.array(name_words, np.int64),
+        scale=(math.sqrt(squares) if relevance == Relevance.COSINE else total) if weighs else 1.0,
+    )
+    return keywords, counts
