@@ -27,6 +27,7 @@ CASES = {
     "l'Orangerie dell’Arte d'hôtel y'all": "orangerie lorangerie arte dellarte hotel dhotel yall",
     "Baeckerei Bäckerei Buero Haeuser Sœur": "backerei backerei buro hauser soeur",
     "blue shoes poet guest fuel duet queen": "blue shoe poet guest fuel duet queen",
+    "baguette Portuguese rescued bluetooth": "baguette portuguese rescued bluetooth",
     "Bauer Michael escuela paella aéroport": "bauer michael escuela paella aeroport",
     "ร้านกาแฟ 약국": "ร้า น กา แฟ ร้าน นกา กาแฟ 약 국 약국",
 }
@@ -74,6 +75,9 @@ def test_queries_use_pairs_unless_the_run_is_one_character():
         ("l'hôpital", "Hopital Nord"),
         ("Müller", "Mueller"),
         ("Mueller", "Müller"),
+        ("Berghuette", "Berghütte"),
+        ("Goerlitz", "Görlitz"),
+        ("Diaet", "Diät"),
         ("boeuf", "Bœuf"),
         ("smoerrebroed", "Smørrebrød"),
         ("약국", "햇살약국"),

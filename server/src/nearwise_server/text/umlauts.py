@@ -5,11 +5,11 @@ import re
 # An umlaut is followed by a consonant or u, so "blue" and "shoe" stay. Arrow reads this too.
 MAYBE_UMLAUT = "[aou]e[b-df-hj-np-tvwxz]|aeu"
 
-# Where the e is a sound of its own: after q or a vowel (Quelle, Bauer), and in these stems.
+# Where the e is a sound of its own: in que, aue, eue and oue, and in these stems.
 _KEPT = r"""
-    [qaeiou][aou]e | aer[io] | aesth | caesar | phoeni | poe[mt](?!t) | shoe | blue(?![hmt])
-    | gues[st] | fuel(?!l) | fluen | tuesd | uette | ^suede$ | ^duet | ^citroen | ^daemon | ^goer
-    | ^doer$ | ^coed$ | ^buen | [fp]uente | [au]el$ | ^[jn]oel
+    [qaeo]ue | aero | ^aeri | aesth | caesar | phoeni | poe[mt](?!t) | shoe | oever | blue(?![hmt])
+    | blueto | gues | fuel(?!l) | cruel | fluen | tuesd | guette | ^suede$ | ^duet | ^citroen
+    | ^doer$ | ^coed$ | ^boer$ | ^oem$ | (?<=..)ued$ | [fp]uente | [au]el$ | ^israel | ^[jn]oel
 """
 _maybe_umlaut = re.compile(MAYBE_UMLAUT)
 _kept_or_umlaut = re.compile(f"({_KEPT})|(?={MAYBE_UMLAUT})(.)e", re.VERBOSE)
