@@ -79,6 +79,7 @@ READINGS = {
     "t12y": [("t12y", "t12y", "unknown", 0)],
     "library2": [("library2", "library2", "unknown", 0)],
     "Zwergenschule": [("Zwergenschule", "school", "kind", 1)],
+    "Zwergenfahrschule": [("Zwergenfahrschule", "driving_school", "kind", 1)],
     "airport": [("airport", "airport", "kind", 0)],
     "near a": [],
 }

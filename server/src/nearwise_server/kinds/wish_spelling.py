@@ -54,9 +54,10 @@ def respelt(
 
 
 def compound_head(word: str, table: KindTable) -> str | None:
-    """The phrase that a German compound ends in, as "Waldorfschule" does in "schule"."""
-    heads = (word[start:] for start in range(_LEAST_MODIFIER, len(word)))
-    return next((h for h in heads if h in table.compound_heads and h in table.phrases), None)
+    """The longest phrase that a German compound ends in, as "Waldorfschule" does in "schule"."""
+    heads = tuple(table.compound_heads)
+    endings = (word[start:] for start in range(_LEAST_MODIFIER, len(word)))
+    return next((each for each in endings if each in table.phrases and each.endswith(heads)), None)
 
 
 def _contexts(before: Sequence[str], after: Sequence[str]) -> list[tuple[str, str]]:
