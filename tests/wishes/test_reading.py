@@ -22,7 +22,7 @@ PLACES = [
     ("Vale", "school", None),
     ("H&M", "clothes", None),
     ("M&S", "clothes", None),
-    ("星巴克咖啡", "cafe", None),
+    ("星巴克咖啡", "cafe", "星巴克"),
     ("Zorblat", "marvel", None),
     ("Zorblet", "marvel", None),
 ]
@@ -68,7 +68,7 @@ READINGS = {
     "cafe or wifi": [("cafe or wifi", "cafe or wifi", "kind", 4)],
     "or cafe or": [("cafe", "cafe", "kind", 3)],
     "H&M": [("H&M", "h&m", "word", 1)],
-    "星巴克咖啡": [("星巴克咖啡", "星巴克咖啡", "name", 1)],
+    "星巴克咖啡": [("星巴克", "星巴克", "name", 1), ("咖啡", "cafe", "kind", 3)],
     "巴克": [("巴克", "巴克", "word", 1)],
     "resturant": [("resturant", "restaurant", "spelling", 2)],
     "drivng school": [("drivng school", "driving_school", "spelling", 1)],
