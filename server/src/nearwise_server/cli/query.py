@@ -116,7 +116,7 @@ def _load_demo() -> dict[str, "Rows"]:
 
     hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
     places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
-    say(f"Answer {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
+    say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
     return {"hotels": hotels, "places": places}
 
 
