@@ -5,7 +5,7 @@ import pytest
 from nearwise_server.ingest import read_rows
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.model.errors import UserError
-from nearwise_server.model.rows import ATTRIBUTE_PREFIX, Kind
+from nearwise_server.model.rows import CORE_SCHEMA, Kind
 
 
 @pytest.fixture
@@ -17,8 +17,8 @@ def load(tmp_path):
         if content is not None:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
         rows, summary = read_rows(path, kind, ReadOptions(**options))
-        columns = rows.table.to_pydict()
-        attributes = {name: columns.pop(ATTRIBUTE_PREFIX + name) for name in rows.attribute_types}
+        columns = rows.table.select(CORE_SCHEMA.names).to_pydict()
+        attributes = {name: rows.attribute(name).to_pylist() for name in rows.attribute_types}
         return SimpleNamespace(**columns, attributes=attributes, rows=rows, summary=summary)
 
     return load

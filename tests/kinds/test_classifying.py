@@ -40,7 +40,7 @@ def kinds_by_id(snapshot):
         words, own = to_arrow(index.vocabulary).to_pylist(), index.feature_words
         for row, id in enumerate(part.segment.array("id").to_pylist()):
             tokens = (words[word] for word in own.words[own.starts[row] : own.starts[row + 1]])
-            found[id] = {token[1:] for token in tokens if token.startswith(KIND_MARK)}
+            found[id] = {token[1:] for token in tokens if token.startswith(KIND_MARK)} - {""}
     return found
 
 
@@ -66,6 +66,8 @@ CASES = [
     ({"text": "car park"}, "parking", "park"),
     ({"text": "car; park"}, "park", "parking"),
     ({"text": "busstop"}, "bus_stop public_transport", ""),
+    ({"text": "shop pet"}, "pet_shop", ""),
+    ({"text": "shop hairdresser"}, "hairdresser shop", ""),
     ({"text": "barber"}, "", "bar"),
     ({"text": "bank", "payment_type": "cash machine"}, "bank", "atm"),
     # Names.
@@ -78,6 +80,8 @@ CASES = [
     ({"category": "Retailers - other", "name": "Hill Pharmacy"}, "pharmacy", ""),
     ({"category": "zxqv", "name": "Hill Pharmacy"}, "", "pharmacy"),
     ({"text": "zxqv", "name": "Hill Pharmacy"}, "", "pharmacy"),
+    ({"name": "Church Street Bakery"}, "bakery", "church"),
+    ({"name": "Bad Ems"}, "", "ambulance_station"),
     ({"name": "Stadtmuseum"}, "museum", ""),
     ({}, "", "shop"),
 ]

@@ -25,10 +25,10 @@ def on_building(monkeypatch):
     build = Segment.build
 
     def set_action(action):
-        def building(rows):
+        def building(rows, kinds):
             if "marked" in rows.attribute_types:
                 action()
-            return build(rows)
+            return build(rows, kinds)
 
         monkeypatch.setattr(Segment, "build", building)
 

@@ -21,4 +21,4 @@ def derive(extract: Path, kind: Kind, attributes: Collection[str], target: Path)
 
 if __name__ == "__main__":
     derive(Path(sys.argv[1]), Kind.OBJECTS, ["stars", "addr:street", "wheelchair"], OBJECTS)
-    derive(Path(sys.argv[1]), Kind.FEATURES, sorted(load_table().tag_keys), FEATURES)
+    derive(Path(sys.argv[1]), Kind.FEATURES, sorted(load_table().tag_keys | {"brand"}), FEATURES)

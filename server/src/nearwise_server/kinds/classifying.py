@@ -189,9 +189,11 @@ def _add_by_name(
         matters |= meanings.can_narrow[found.kinds[at]] != 0
     kinds = meanings.narrowings if has_category else meanings.kinds_of_name
     within = meanings.named_within
-    for number in range(read_phrases(evidence.names, evidence.size + row) if matters else 0):
+    count = read_phrases(evidence.names, evidence.size + row) if matters else 0
+    for number in range(count):
         phrase = evidence.names.found[number]
-        if phrase == UNKNOWN:
+        after = as_int(evidence.names.found[number + 1]) if number + 1 < count else UNKNOWN
+        if phrase == UNKNOWN or (after != UNKNOWN and meanings.is_street[after]):
             continue
         for at in range(kinds.starts[phrase], kinds.starts[phrase + 1]):
             kind, fits = as_int(kinds.values[at]), not has_category

@@ -48,7 +48,8 @@ class Definitions:
     def __init__(self) -> None:
         self.kinds: dict[str, Definition] = {}
         self.language: dict[str, list[str]] = {
-            name: [] for name in ("filler", "or", "catch_all", "compound_heads", "aliases")
+            name: []
+            for name in ("filler", "or", "catch_all", "compound_heads", "streets", "aliases")
         }
 
     def add(self, document: dict[str, Any]) -> None:

@@ -23,6 +23,7 @@ _DETAIL_KEYS = frozenset({"cuisine", "sport", "religion", "building"})
 _TAG_STYLE = re.compile("[a-z][a-z0-9_:-]*")
 _SYNONYMS = {"true": "yes", "t": "yes", "false": "no", "f": "no"}
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0*")
+_MOST_INITIALS = 3
 # The fact that a row's tags say what it is.
 DECIDED = 0
 
@@ -60,6 +61,7 @@ class Meanings(Struct):
     # By phrase of a name: for a place with no category, and for one within the right kinds.
     kinds_of_name: Groups
     narrowings: Groups
+    is_street: Bytes
 
 
 class Rules:
@@ -108,6 +110,7 @@ class Rules:
             says_what=np.array(says_what, np.uint8),
             kinds_of_name=self._groups(of_name[key] for key in names),
             narrowings=self._groups(narrowing.get(key, ()) for key in names),
+            is_street=np.array([key in table.streets for key in names], np.uint8),
         )
 
     def facts(self, key: str, value: str) -> list[int]:
@@ -145,13 +148,18 @@ def _vagueness(table: KindTable, parents: set[str], kind_id: str) -> tuple[bool,
 
 def _text_phrases(table: KindTable) -> tuple[dict[str, set[str]], set[str]]:
     """The kinds of each phrase in a category or a text, and which count only as all of one."""
-    categories, values = defaultdict(set), defaultdict(set)
+    categories, tags = defaultdict(set), defaultdict(set)
+    values: dict[str, set[str]] = defaultdict(set)
     for kind_id, kind in table.definitions.items():
         for category in kind.categories:
             categories[key_of(category)].add(kind_id)
         for (key, value, _), *others in kind.tags:
-            if key in _MAIN_KEYS and value not in (ANY, "yes") and not others:
-                values[value].add(kind_id)
+            if key in _MAIN_KEYS and value != "yes" and not others:
+                tags[key, value].add(kind_id)
+    for (key, value), ids in tags.items():
+        if value != ANY:
+            values[value] |= ids
+            values[f"{key}_{value}"] |= ids | tags.get((key, ANY), set())
     phrases = {key: {kind_id} for key, kind_id in table.phrases.items()}
     known = phrases | {key: set[str]() for key in table.catch_alls} | categories
     # Many sources use OpenStreetMap's values as categories. Alone, most are everyday words too.
@@ -166,9 +174,14 @@ def _name_phrases(table: KindTable) -> tuple[dict[str, set[str]], Mapping[str, s
         for key in map(key_of, kind.named):
             named[kind_id].append(key)
             narrowing[key].add(kind_id)
-    phrases = {key: {kind_id} for key, kind_id in table.phrases.items()} | narrowing
+    phrases = {key: set[str]() for key in table.streets}
+    for key, kind_id in table.phrases.items():
+        # In a name, so few letters are mostly initials or a word of another language.
+        if len(key.encode()) > _MOST_INITIALS or key == kind_id:
+            phrases[key] = {kind_id}
+    phrases |= narrowing
     # "Sushi Bar" is found as one phrase, which must do what "sushi" does.
     for key, kind_id in table.phrases.items():
-        if any(word in key for word in named.get(kind_id, ())):
+        if key in phrases and any(word in key for word in named.get(kind_id, ())):
             narrowing[key] = narrowing[key] | {kind_id}
     return phrases, narrowing

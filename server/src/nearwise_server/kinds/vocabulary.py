@@ -52,6 +52,7 @@ class KindTable:
         # From a phrase's key to its kind. A user's meaning wins over the built-in one.
         self.phrases: Mapping[str, str] = _built_in_phrases() | _own_phrases(own)
         self.aliases = merged.language["aliases"]
+        self.streets = frozenset(map(key_of, merged.language["streets"]))
         self.compound_heads = list(map(key_of, merged.language["compound_heads"]))
         rules = [(kind, rule) for kind in self.definitions.values() for rule in kind.tags]
         self.tag_keys = frozenset(test.key for _, rule in rules for test in rule)
