@@ -66,7 +66,7 @@ class Dataset:
     def _words(self) -> tuple[list[str], np.ndarray]:
         table = self.rows(Kind.FEATURES).table
         both = pa.chunked_array([*table["name"].chunks, *table["text"].chunks]).drop_null()
-        tokens, words, vocabulary = analyse(both.combine_chunks())
+        tokens, words, vocabulary, _ = analyse(both.combine_chunks())
         uses = np.repeat(np.bincount(tokens.values), np.diff(words.starts))
         return vocabulary.to_pylist(), np.cumsum(np.bincount(words.values, uses))
 

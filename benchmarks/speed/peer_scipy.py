@@ -42,7 +42,7 @@ class Corpus:
         self.size = size = len(features)
         columns = [pc.fill_null(features.table[name], "") for name in ("text", "name")]
         strings = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
-        tokens, words, vocabulary = analyse(strings.combine_chunks())
+        tokens, words, vocabulary, _ = analyse(strings.combine_chunks())
         self.words = {word: number for number, word in enumerate(vocabulary.to_pylist())}
 
         def incidence(lists, width: int) -> sparse.csr_array:
