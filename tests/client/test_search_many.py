@@ -16,7 +16,7 @@ def test_results_equal_single_searches_and_a_bad_query_fails_alone(client):
         list(results[2])
     single = client.search("cofee sushi", objects="flats", k=3)
     assert results[1].hits == list(single)
-    for name in "revision", "unknown_keywords", "resume_token":
+    for name in "revision", "readings", "unknown_keywords", "resume_token":
         assert getattr(results[1], name) == getattr(single, name)
     assert results[3].hits == list(client.search(wishes, objects="flats", k=None))
     assert len(results[3].hits) > FLATS / 2

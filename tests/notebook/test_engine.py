@@ -40,13 +40,14 @@ def crowd():
 
 
 def test_it_answers_as_a_server_on_the_same_files_does(helsinki, client):
-    ours, theirs = (one.search(["cofee wifi", Away("bar")], k=4) for one in (helsinki, client))
+    wishes = ["cofee wifi kofe", Away("bar")]
+    ours, theirs = (one.search(wishes, k=4) for one in (helsinki, client))
     assert list(ours) == list(theirs)
-    for name in "revision", "unknown_keywords", "suggestions", "resume_token":
+    for name in "revision", "readings", "unknown_keywords", "suggestions", "resume_token":
         assert getattr(ours, name) == getattr(theirs, name) != []
     assert ours.stats.plan == theirs.stats.plan
     assert ours.stats.features_pruned == theirs.stats.features_pruned
-    page = helsinki.search(["cofee wifi", Away("bar")], k=2, resume_token=theirs.resume_token)
+    page = helsinki.search(wishes, k=2, resume_token=theirs.resume_token)
     assert [hit.rank for hit in page] == [5, 6]
     assert helsinki.collections(words=3) == client.collections(words=3)
 

@@ -65,7 +65,7 @@ def test_dask_agrees(seed, cluster, tmp_path):
     Engine(features=features, planar=world.planar).save(tmp_path / "index")
     engine = Engine(objects, features, planar=world.planar)
     partitions = dd.from_pandas(objects, npartitions=5)
-    for query in Query([Preference("cafe")], k=None), generator.query():
+    for query in Query([Preference("cafe", literal=True)], k=None), generator.query():
         wishes, options = arguments_of(query, world.planar)
         lazy = dask.search(partitions, tmp_path / "index", wishes, **options)
         frame = lazy.compute().sort_values(**dask.RANKING)
