@@ -66,13 +66,13 @@ def test_pieces_give_what_the_whole_gives(monkeypatch):
             return None
 
     monkeypatch.setattr(parsing, "PIECE_BYTES", 5)
-    rng, malformed = random.Random(1), 0
+    rng, malformed = random.Random(0), 0
     for _ in range(1500):
         _, request = sound_request(rng)
         # Twice over, so that fields and map keys repeat.
-        encoded = request.SerializeToString()
+        encoded = request.SerializeToString(deterministic=True)
         mutate(rng, request)
-        encoded += request.SerializeToString()
+        encoded += request.SerializeToString(deterministic=True)
         if len(encoded := damage(rng, encoded) if rng.random() < 0.3 else encoded) > 50_000:
             continue
         whole = outcome(type(request).FromString, encoded)

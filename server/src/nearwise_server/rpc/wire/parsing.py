@@ -73,7 +73,7 @@ def _merge(message: Message, data: bytes, span: range, depth: int) -> None:
     described, start = message.DESCRIPTOR.fields_by_number, span.start
     for number, begin, content in _fields(data, span, depth):
         if content and len(content) > PIECE_BYTES and number in described:
-            if described[number].message_type:
+            if _can_split(described[number], data, content, depth - 1):
                 _merge_piece(message, data[start:begin])
                 _merge_field(message, described[number], data, content, depth - 1)
                 start = content.stop
@@ -81,6 +81,16 @@ def _merge(message: Message, data: bytes, span: range, depth: int) -> None:
             _merge_piece(message, data[start:begin])
             start = begin
     _merge_piece(message, data[start : span.stop])
+
+
+def _can_split(field: Any, data: bytes, span: range, depth: int) -> bool:
+    """protobuf sets aside a map's entry that has a stray field, so such an entry is left to it."""
+    if not _is_map(field):
+        return bool(field.message_type)
+    return all(
+        number in (_MAP_KEY, _MAP_VALUE) and content is not None
+        for number, _, content in _fields(data, span, depth)
+    )
 
 
 def _merge_piece(message: Message, piece: bytes) -> None:
