@@ -72,6 +72,14 @@ def test_get_gives_the_newest_rows_in_the_order_asked():
     assert (len(objects), objects.recent_rows, objects.extent()) == (299, 2, Box(0, 0, 5, 0))
 
 
+def test_a_small_write_does_not_index_a_long_text_again():
+    long = row("long") | {"text": "cafe " * 200_000}
+    snapshot = snapshot_of([], [long])
+    (before,) = snapshot.collection("features").parts
+    snapshot = snapshot.apply(Upsert("features", to_rows(Kind.FEATURES, [row("short")])), 1)
+    assert snapshot.collection("features").parts[0].segment is before.segment
+
+
 def test_replaced_objects_get_new_gaps():
     features = [row("west", -10.0), row("east", 10.0)]
     snapshot = snapshot_of([row("old", -10.0)], features)

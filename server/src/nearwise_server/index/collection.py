@@ -21,6 +21,8 @@ from nearwise_server.model.rows import AttributeType, Box, Kind, Rows
 _GROWTH = 8
 _LEAST_SIZE = 256
 _GREATEST_SIZE = 16_384
+# Long texts and detailed shapes count as many rows, or each small write would index them again.
+_BYTES_PER_ROW = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +107,9 @@ class Collection:
     def with_rows(self, rows: Rows) -> Collection:
         """The new rows end up in the last part."""
         parts = list(self.without(view_strings(rows.table["id"].combine_chunks())).parts)
-        pieces, size = [rows], len(rows)
-        while parts and _should_fold(len(parts[-1]), size):
-            size += len(parts[-1])
+        pieces, size = [rows], _size(len(rows), rows)
+        while parts and _should_fold(older := _size(len(parts[-1]), parts[-1].segment.rows), size):
+            size += older
             pieces.insert(0, parts.pop().live_rows())
         parts.append(Part.whole(Segment.build(Rows.concat(pieces), self.parts[0].segment.kinds)))
         return Collection(self.name, tuple(parts), self.recent_rows + len(rows))
@@ -116,6 +118,10 @@ class Collection:
         if len(self.parts) == 1 and not self.parts[0].deleted_count:
             return replace(self, recent_rows=0)
         return Collection.build(self.name, self.rows(), self.parts[0].segment.kinds)
+
+
+def _size(live: int, rows: Rows) -> int:
+    return live and max(live, rows.table.nbytes // _BYTES_PER_ROW)
 
 
 def _should_fold(older: int, newer: int) -> bool:
