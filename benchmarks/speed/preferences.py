@@ -18,6 +18,7 @@ def _triples(subject: Subject, words: int, count: int) -> list[list[str]]:
 
 
 def _served(subject: Subject, triple: list[str], **options: object) -> list[float]:
+    options = {"literal": subject.literal} | options
     return [hit.score for hit in subject.client.search([Near(one) for one in triple], **options)]
 
 
@@ -51,8 +52,9 @@ def three_preferences(subject: Subject) -> None:
     _ = subject.scipy, subject.snapshot, subject.client
     rows = []
     count = subject.queries // 4
+    everyday = [subject.data.wishes(subject.rng, 3) for _ in range(count)]
     for title, asked in {
-        "everyday kinds": [subject.data.wishes(subject.rng, 3) for _ in range(count)],
+        "everyday words": everyday,
         "one, by frequency": _triples(subject, 1, count),
         "two, by frequency": _triples(subject, 2, count // 2),
     }.items():
@@ -60,6 +62,9 @@ def three_preferences(subject: Subject) -> None:
         served_ms, served = measure(partial(_served, subject), asked)
         check_equal(served, map(np.exp2, expected))
         rows.append([title, scipy_ms.mean(), served_ms.mean(), scipy_ms.mean() / served_ms.mean()])
+    if subject.literal:
+        as_kinds_ms = measure(partial(_served, subject, literal=False), everyday)[0].mean()
+        rows.append(["the everyday words, read as kinds", "", as_kinds_ms, ""])
     header = ["keywords each", "SciPy", "gRPC", "SciPy ÷ gRPC"]
     print_table(f"{subject.name}: three preferences, k = 10, mean ms", header, rows)
 
