@@ -41,6 +41,7 @@ from nearwise_server.spatial.outline_building import trace_outlines
 from nearwise_server.spatial.outlines import Outlines, shape_bounds, shape_of
 from nearwise_server.text.bulk import Analysis, Lists, analyse
 from nearwise_server.text.name_words import NameWords, build_name_words
+from nearwise_server.text.word_order import in_order
 
 # An entry of `occurrences` is twice the term frequency, plus IN_TEXT.
 IN_TEXT = 1
@@ -153,7 +154,8 @@ def build_inverted_file(rows: Rows, kinds: KindTable) -> InvertedFile:
     """`rows` must be in Hilbert order."""
     table = rows.table
     analysis = _analyse(table)
-    classified = classify(rows, analysis, kinds)
+    texts = in_order(analysis)
+    classified = classify(rows, texts, kinds)
     vocabulary, feature_words, norms = _read_words(analysis, classified)
     word_table = build_table(vocabulary)
     postings = _invert(feature_words, norms, vocabulary.count)
@@ -173,7 +175,7 @@ def build_inverted_file(rows: Rows, kinds: KindTable) -> InvertedFile:
         first_kind=len(analysis.vocabulary),
         best_kinds=classified.best,
         kind_ids=to_strings(["", *classified.ids]),
-        name_words=build_name_words(rows, analysis, vocabulary, word_table),
+        name_words=build_name_words(rows, texts, vocabulary, word_table),
         postings=postings,
         boxes=cell_boxes(postings.forest, boxes, postings.features),
         top_weights=_cell_maxima(postings.forest, postings.weights),

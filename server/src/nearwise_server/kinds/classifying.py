@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from nearwise_server.kernel.compiler import bulk_kernel, helper, inline
 from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Shorts, Struct, as_int
 from nearwise_server.kinds.evidence import category_values, tag_values
-from nearwise_server.kinds.lexicon import UNKNOWN, Reader, in_order, new_reader, read_phrases
+from nearwise_server.kinds.lexicon import UNKNOWN, Reader, new_reader, read_phrases
 from nearwise_server.kinds.rules import DECIDED, Groups, Meanings, groups, rules_of
 from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.rows import Rows
-from nearwise_server.text.bulk import Analysis, Lists, analyse
+from nearwise_server.text.bulk import Lists, analyse
+from nearwise_server.text.word_order import Texts, in_order
 
 
 class Classified(NamedTuple):
@@ -47,14 +48,10 @@ class _Found(Struct):
     fact_rows: Ints
 
 
-def classify(rows: Rows, analysis: Analysis, table: KindTable) -> Classified:
-    """`analysis` must start with the rows' texts, and go on with their names."""
+def classify(rows: Rows, texts: Texts, table: KindTable) -> Classified:
+    """`texts` must start with the rows' texts, and go on with their names."""
     rules, size = rules_of(table), len(rows)
-    tags, categories, texts = (
-        tag_values(rows, rules.keys),
-        category_values(rows),
-        in_order(analysis),
-    )
+    tags, categories = tag_values(rows, rules.keys), category_values(rows)
     text_reader = category_reader = new_reader(texts, rules.text_lexicon)
     if len(categories.texts):
         category_reader = new_reader(in_order(analyse(categories.texts)), rules.text_lexicon)

@@ -1,8 +1,6 @@
 """Finds known phrases in texts, the longest first."""
 
-import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +8,12 @@ import pyarrow as pa
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.strings import Strings, view_strings
 from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct, as_int
-from nearwise_server.text.analyzer import wish_words
-from nearwise_server.text.bulk import Analysis, Lists
+from nearwise_server.text.word_order import Texts
 
 # Found in place of a phrase, for a word that is part of none.
 UNKNOWN = -1
-# These part the items of a list, so "car, park" holds no car park.
-_SEPARATORS = ",;|>"
-_separator = re.compile(f"[{_SEPARATORS}]")
-_BREAK = -1
 # The first part of a compound has at least this many letters.
 _LEAST_STEM = 3
-_BATCH = 8192
 
 
 class Lexicon(Struct):
@@ -55,48 +47,6 @@ def build_lexicon(
     )
 
 
-class Texts(NamedTuple):
-    """Strings as their words in order, without the other forms that the index adds."""
-
-    tokens_of_string: Lists
-    words_of_token: Lists
-    words: Strings
-    most_words: int
-
-
-def in_order(analysis: Analysis) -> Texts:
-    """Nearly all tokens are one word, which the analysis already has."""
-    (starts, words), tokens = analysis.words_of_token, view_strings(analysis.tokens)
-    counts = np.diff(starts)
-    is_plain = counts == 1
-    last_bytes = tokens.data[tokens.offsets[1:][is_plain] - 1]
-    is_plain[is_plain.copy()] = ~np.isin(last_bytes, list(_SEPARATORS.encode()))
-    numbers, added, others = [], {"": 0}, np.flatnonzero(~is_plain)
-    for first in range(0, len(others), _BATCH):
-        batch, found = others[first : first + _BATCH], list[int]()
-        for token, text in zip(batch, analysis.tokens.take(batch).to_pylist(), strict=True):
-            before = len(found)
-            for item in _separator.split(text):
-                found += [added.setdefault(word, len(added)) for word, _ in wish_words(item)]
-                found.append(0)
-            found.pop()
-            counts[token] = len(found) - before
-        numbers.append(np.array(found, np.int32))
-    own = np.concatenate([np.empty(0, np.int32), *numbers])
-    ordered, from_plain = np.empty(counts.sum(), np.int32), np.repeat(is_plain, counts)
-    ordered[from_plain] = words[starts[:-1][is_plain]]
-    ordered[~from_plain] = np.where(own, own + len(analysis.vocabulary), _BREAK)
-    vocabulary = pa.concat_arrays([analysis.vocabulary, pa.array(list(added), pa.large_string())])
-    most_tokens = np.diff(analysis.tokens_of_string.starts).max(initial=0)
-    surplus = np.maximum(counts - 1, 0).astype(np.int32)[analysis.tokens_of_string.values].sum()
-    return Texts(
-        analysis.tokens_of_string,
-        Lists(np.concatenate([[0], np.cumsum(counts)]), ordered),
-        view_strings(vocabulary),
-        int(most_tokens + surplus),
-    )
-
-
 class Reader(Struct):
     """Some texts, a lexicon, and room to work."""
 
@@ -109,7 +59,8 @@ class Reader(Struct):
     # Four for each word: whether it has been looked up, the range of the keys that start with it,
     # and the phrase that it ends in.
     looked_up: Ints32
-    # The words of the text last read, and its phrases.
+    # The words of the text last read, and its phrases. A negative word parts the items of a list,
+    # so "car, park" holds no car park.
     line: Ints32
     found: Ints32
 
@@ -139,7 +90,7 @@ def read_phrases(reader: Reader, string: int) -> int:
             length += 1
     start, count = 0, 0
     while start < length:
-        if reader.line[start] == _BREAK:
+        if reader.line[start] < 0:
             start += 1
         else:
             reader.found[count], start = _longest(reader, start, length)
@@ -167,7 +118,7 @@ def _longest(reader: Reader, start: int, length: int) -> tuple[int, int]:
             phrase, end = low, at
         if at == length:
             break
-        if reader.line[at] == _BREAK:
+        if reader.line[at] < 0:
             broken = True
         else:
             low, high, depth = _follow(reader, as_int(reader.line[at]), low, high, depth)

@@ -11,7 +11,7 @@ from nearwise_server.text.analyzer import SPACED_INITIALS, feature_words
 from nearwise_server.text.umlauts import MAYBE_UMLAUT
 
 # Converting between Arrow and Python keeps the GIL, so it is done for this many at a time.
-_BATCH = 8192
+BATCH = 8192
 
 
 class Lists(NamedTuple):
@@ -66,13 +66,13 @@ def _analyse_each(tokens: pa.Array) -> tuple[NDArray[np.int64], list[pa.Array]]:
     """How many words each token has, and all of those words."""
     counts, arrays = np.empty(len(tokens), np.int64), []
     words: list[str] = []
-    for start in range(0, len(tokens), _BATCH):
-        for number, token in enumerate(tokens.slice(start, _BATCH).to_pylist(), start):
+    for start in range(0, len(tokens), BATCH):
+        for number, token in enumerate(tokens.slice(start, BATCH).to_pylist(), start):
             found = feature_words(token)
             counts[number] = len(found)
             words += found
-            if len(words) >= _BATCH or number == len(tokens) - 1:
-                for at in range(0, len(words), _BATCH):
-                    arrays.append(pa.array(words[at : at + _BATCH], tokens.type))
+            if len(words) >= BATCH or number == len(tokens) - 1:
+                for at in range(0, len(words), BATCH):
+                    arrays.append(pa.array(words[at : at + BATCH], tokens.type))
                 words = []
     return counts, arrays

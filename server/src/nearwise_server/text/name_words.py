@@ -5,19 +5,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearwise_server.kernel.compiler import bulk_kernel, helper
-from nearwise_server.kernel.strings import Strings, StringTable, find_all, to_strings
+from nearwise_server.kernel.strings import Strings, StringTable, find_all
 from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct
 from nearwise_server.model.rows import AttributeType, Rows
-from nearwise_server.text.analyzer import wish_words
-from nearwise_server.text.bulk import Analysis, Lists
+from nearwise_server.text.bulk import Lists
+from nearwise_server.text.word_order import COMMA, SEMICOLON, Texts
 
 # How a feature holds some words: not at all, within a name, as a whole name, or as a whole brand.
 ABSENT, WITHIN, WHOLE, BRAND = range(4)
 # What follows the last word of a name or a brand. -1 is a word that the vocabulary lacks.
 _NAME_END, _BRAND_END = -2, -3
-_SEPARATOR = ";"
-# Converting between Arrow and Python keeps the GIL, so it is done for this many at a time.
-_BATCH = 4096
 
 
 class NameWords(Struct):
@@ -54,43 +51,16 @@ def _fill_holdings(names: NameWords, features: Ints32, wanted: Ints, found: Byte
 
 
 def build_name_words(
-    rows: Rows, analysis: Analysis, vocabulary: Strings, table: StringTable
+    rows: Rows, texts: Texts, vocabulary: Strings, table: StringTable
 ) -> NameWords:
-    """`analysis` is of all texts, then all names, then all other names, which count as brands."""
-    size, tokens = len(rows), analysis.tokens_of_string
-    used = tokens.values[tokens.starts[size] :]
-    words = _words_in_order(analysis, used, vocabulary, table)
-    capacity = np.diff(words.starts)[used].sum() + 2 * size
+    """`texts` are all texts, then all names, then all other names, which count as brands."""
+    size, tokens, words = len(rows), texts.tokens_of_string, texts.words_of_token
+    known = np.arange(texts.words.count - texts.added.count)
+    numbers = np.concatenate([known, find_all(table, vocabulary, texts.added)])
+    capacity = np.diff(words.starts)[tokens.values[tokens.starts[size] :]].sum() + 2 * size
     names = NameWords(starts=np.zeros(size + 1, np.int64), words=np.empty(capacity, np.int32))
-    _fill_names(tokens, words, _named_as_brand(rows), names)
+    _fill_names(tokens, words, numbers, _named_as_brand(rows), names)
     return names.set(words=names.words[: names.starts[-1]])
-
-
-def _words_in_order(
-    analysis: Analysis, used: Ints32, vocabulary: Strings, table: StringTable
-) -> Lists:
-    """For each token. One that has several words may have them in other forms too, as pairs."""
-    starts, values = analysis.words_of_token
-    counts, is_used = np.diff(starts), np.zeros(len(starts) - 1, bool)
-    is_used[used] = True
-    parts = pc.match_substring(analysis.tokens, _SEPARATOR).to_numpy(zero_copy_only=False)
-    is_simple = is_used & (counts == 1) & ~parts
-    others, counts, found = np.flatnonzero(is_used & ~is_simple), is_simple.astype(np.int64), []
-    for first in range(0, len(others), _BATCH):
-        batch, words = others[first : first + _BATCH], list[str]()
-        for number, token in zip(batch, analysis.tokens.take(batch).to_pylist(), strict=True):
-            before = len(words)
-            for piece in token.split(_SEPARATOR):
-                words += [*(word for word, _ in wish_words(piece)), _SEPARATOR]
-            words.pop()
-            counts[number] = len(words) - before
-        numbers = find_all(table, vocabulary, to_strings(words))
-        numbers[[word == _SEPARATOR for word in words]] = _NAME_END
-        found.append(numbers)
-    ordered, from_simple = np.empty(counts.sum(), np.int32), np.repeat(is_simple, counts)
-    ordered[from_simple] = values[starts[:-1][is_simple]]
-    ordered[~from_simple] = np.concatenate(found or [np.empty(0, np.int64)])
-    return Lists(np.concatenate([[0], np.cumsum(counts)]), ordered)
 
 
 def _named_as_brand(rows: Rows) -> NDArray[np.bool_]:
@@ -102,7 +72,10 @@ def _named_as_brand(rows: Rows) -> NDArray[np.bool_]:
 
 
 @bulk_kernel
-def _fill_names(tokens: Lists, words: Lists, is_brand: NDArray[np.bool_], names: NameWords) -> None:
+def _fill_names(
+    tokens: Lists, words: Lists, numbers: Ints, is_brand: NDArray[np.bool_], names: NameWords
+) -> None:
+    """`numbers` gives each word's number in the index."""
     size, end = len(is_brand), 0
     for feature in range(size):
         for string in range(size + feature, 3 * size, size):
@@ -112,8 +85,9 @@ def _fill_names(tokens: Lists, words: Lists, is_brand: NDArray[np.bool_], names:
                 token = tokens.values[at]
                 for word_at in range(words.starts[token], words.starts[token + 1]):
                     word = words.values[word_at]
-                    names.words[end] = mark if word == _NAME_END else word
-                    end += 1
+                    if word != COMMA:
+                        names.words[end] = mark if word == SEMICOLON else numbers[word]
+                        end += 1
             if end > start:
                 names.words[end] = mark
                 end += 1
