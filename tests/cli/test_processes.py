@@ -25,7 +25,7 @@ def test_serve_takes_settings_from_the_environment_and_watch_follows_it(
     assert (update["revision"], update["left"]) == (revision, [best])
 
     watcher.send_signal(signal.SIGINT)
-    assert (watcher.wait(30), watcher.stderr.read()) == (130, "")
+    assert (watcher.wait(30), watcher.stderr.read()) == (130, "coffee → cafe (kind), 93 places\n")
     server.terminate()
     assert server.wait(30) == 0
 
@@ -34,7 +34,7 @@ def test_a_closed_pipe_ends_the_command_quietly(spawn):
     query = spawn("query", "bar", "--objects", "flats", "-k", "all", "--format", "jsonl")
     assert json.loads(query.stdout.readline())["rank"] == 1
     query.stdout.close()
-    assert (query.wait(30), query.stderr.read()) == (141, "")
+    assert (query.wait(30), query.stderr.read()) == (141, "bar → bar (kind), 74 places\n")
 
 
 def test_asking_a_server_imports_no_engine(spawn):

@@ -1,5 +1,6 @@
 """Attributes that few rows have mean what any other does, and cost only their values."""
 
+import ctypes
 import operator
 import random
 
@@ -29,8 +30,6 @@ TESTS = {
     Operator.GREATER_OR_EQUAL: operator.ge,
 }
 CAFE = to_rows(Kind.FEATURES, [{"id": "cafe", "x": 0.0, "y": 0.0, "text": "cafe"}])
-# A pool must outlive every buffer that it gave.
-POOLS = []
 
 
 def draw(rng, held):
@@ -181,7 +180,8 @@ def test_the_log_has_a_plain_column_for_each_attribute():
 def test_a_collection_past_the_limit_is_exported(wide, tmp_path, extension):
     before = pa.default_memory_pool()
     pa.set_memory_pool(pool := pa.proxy_memory_pool(before))
-    POOLS.append(pool)
+    # Cached buffers are freed through the pool, even as Python exits, so it must never die.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(pool))
     try:
         write_rows(wide, tmp_path / f"a.{extension}")
     finally:

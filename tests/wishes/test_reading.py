@@ -82,6 +82,14 @@ READINGS = {
     "Zwergenfahrschule": [("Zwergenfahrschule", "driving_school", "kind", 1)],
     "airport": [("airport", "airport", "kind", 0)],
     "near a": [],
+    "no pubs or cafes": [("no pubs or cafes", "no pub or cafe", "unknown", 0)],
+    "cafe without wifi": [
+        ("cafe", "cafe", "kind", 3),
+        ("without wifi", "without wifi", "unknown", 0),
+    ],
+    "not far from a school": [("school", "school", "kind", 1)],
+    "parka": [("parka", "parka", "unknown", 0)],
+    "cafee": [("cafee", "cafe", "spelling", 3)],
 }
 
 
@@ -101,6 +109,14 @@ def test_words_with_a_kind_are_a_name_only_for_a_chain(count, brand, is_name):
     engine = street([("Zorba Cafe", "cafe", None)] * count, brand=brand and "ZORBA cafe")
     hows = [how for _, _, how, _ in read(engine, "zorba cafe")]
     assert hows == (["name"] if is_name else ["word", "kind"])
+
+
+def test_an_opinion_counts_only_where_texts_use_it():
+    places = [("Cheap Monday", "clothes", None), ("Zorba", "restaurant", None)]
+    assert found(street(places), "cheap restaurants") == {"Zorba": 1}
+    assert found(street(places), "cheap monday") == {"Cheap Monday": 1}
+    described = found(street([*places, ("Nikos", "cheap restaurant", None)]), "cheap restaurants")
+    assert described["Nikos"] == 1 > described["Zorba"]
 
 
 def test_alternatives_count_once(engine):

@@ -10,6 +10,10 @@ from nearwise_server.model.errors import UserError, quoted
 
 ANY = "*"
 _LANGUAGE = "language"
+_LANGUAGE_LISTS = (
+    *("filler", "or", "not", "opinions", "catch_all"),
+    *("compound_heads", "streets", "aliases"),
+)
 _ID = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _TEST = re.compile(r"([^=!\s]+)\s*(!?=)\s*([^=]+)")
 
@@ -47,10 +51,7 @@ class Definitions:
 
     def __init__(self) -> None:
         self.kinds: dict[str, Definition] = {}
-        self.language: dict[str, list[str]] = {
-            name: []
-            for name in ("filler", "or", "catch_all", "compound_heads", "streets", "aliases")
-        }
+        self.language: dict[str, list[str]] = {name: [] for name in _LANGUAGE_LISTS}
 
     def add(self, document: dict[str, Any]) -> None:
         for kind_id, section in document.items():

@@ -46,9 +46,11 @@ class KindTable:
         if len(merged.kinds) > _MOST_KINDS:
             raise UserError(f"there must be at most {_MOST_KINDS:,} kinds")
         self._broader = merged.broader()
-        self.fillers, self.ors, self.catch_alls = (
-            frozenset(map(key_of, merged.language[name])) for name in ("filler", "or", "catch_all")
+        self.fillers, self.ors, self.nots, self.opinions, self.catch_alls = (
+            frozenset(map(key_of, merged.language[name]))
+            for name in ("filler", "or", "not", "opinions", "catch_all")
         )
+        self.small_words = self.fillers | self.ors | self.nots
         # From a phrase's key to its kind. A user's meaning wins over the built-in one.
         self.phrases: Mapping[str, str] = _built_in_phrases() | _own_phrases(own)
         self.aliases = merged.language["aliases"]

@@ -84,6 +84,11 @@ def _pieces(
             term = Term(text, kind, How.KIND, data.places(keywords), keywords)
         elif key in table.ors:
             yield key
+        elif key in table.nots:
+            # Read on, "no bars" would rank by the nearest bar.
+            text = words.text(start, len(words.typed))
+            yield Term(text, _spelt(words, start, len(words.typed)), How.UNKNOWN, 0, ())
+            return
         if term:
             is_respelt = misspelt and not misspelt.isdisjoint(range(start, end))
             yield term._replace(how=How.SPELLING) if is_respelt else term

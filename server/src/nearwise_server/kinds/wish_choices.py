@@ -15,10 +15,17 @@ _CHAIN = 20
 def choose(words: Words, phrases: dict[Span, str], table: KindTable, data: Lexicon) -> list[Choice]:
     """`phrases` are those of the words as they were typed."""
     analysed, taken = words.analysed, covered([*words.quoted, *phrases])
+    rest = {at: word for at, word in enumerate(analysed) if at not in taken}
     missing = [
         at
-        for at, word in enumerate(analysed)
-        if at not in taken and not data.places((Keyword((word,)),))
+        for at, word in rest.items()
+        if word not in table.opinions and not data.places((Keyword((word,)),))
+    ]
+    # Where no text says "cheap", one shop called so must not outweigh every restaurant.
+    unsaid = [
+        at
+        for at, word in rest.items()
+        if word in table.opinions and not data.is_common_in_texts(word)
     ]
     choices = [
         choice for at in missing[:_MOST_REPAIRS] if (choice := _repair(words, at, table, data))
@@ -29,7 +36,8 @@ def choose(words: Words, phrases: dict[Span, str], table: KindTable, data: Lexic
     if 1 < len(analysed) <= MOST_WORDS:
         choices += _names(analysed, words.quoted, phrases, table, data)
     mended = covered([(choice.start, choice.end) for choice in choices])
-    return choices + [Choice(at, at + 1, How.UNKNOWN) for at in missing if at not in mended]
+    unknown = [at for at in missing + unsaid if at not in mended]
+    return choices + [Choice(at, at + 1, How.UNKNOWN) for at in unknown]
 
 
 def repaired(words: list[str], choices: list[Choice]) -> list[str]:

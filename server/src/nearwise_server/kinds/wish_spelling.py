@@ -45,7 +45,7 @@ def respelt(
         return None
     kinds = _completions(forms, "", "", edits, keys, table)
     words = {word for form in forms for word in data.spelt_like(form, edits) if word.isalpha()}
-    nearest = _nearest(forms, words.union(kinds))
+    nearest = _nearest(forms, words.union(kinds).difference(map(_stem, forms)))
     if of_kinds := [word for word in nearest if word in kinds]:
         return _best_kind(of_kinds, kinds, data)
     counts = sorted((data.places((Keyword((word,)),)), word) for word in nearest)
@@ -58,6 +58,11 @@ def compound_head(word: str, table: KindTable) -> str | None:
     heads = tuple(table.compound_heads)
     endings = (word[start:] for start in range(_LEAST_MODIFIER, len(word)))
     return next((each for each in endings if each in table.phrases and each.endswith(heads)), None)
+
+
+def _stem(word: str) -> str:
+    """A short word with a new last letter is mostly another word, as "parka" is."""
+    return word[:-1] if len(word) == _ONE_EDIT and word[-1] != word[-2] else ""
 
 
 def _contexts(before: Sequence[str], after: Sequence[str]) -> list[tuple[str, str]]:

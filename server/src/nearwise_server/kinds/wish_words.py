@@ -51,7 +51,7 @@ def split(wish: str) -> Words:
 
 
 def phrases_in(words: Sequence[str], names: Sequence[Span], table: KindTable) -> dict[Span, str]:
-    """The keys of the kinds, filler and `or`s outside the names. The longest go first."""
+    """The keys of the kinds and small words outside the names. The longest go first."""
     taken, found = covered(names), []
     for start in range(len(words)):
         key = ""
@@ -59,7 +59,7 @@ def phrases_in(words: Sequence[str], names: Sequence[Span], table: KindTable) ->
             key += words[end]
             if end in taken or len(key) > _LONGEST_KEY:
                 break
-            if key in table.phrases or key in table.fillers or key in table.ors:
+            if key in table.phrases or key in table.small_words:
                 found.append((-len(key), start, end + 1, key))
     phrases = {}
     for _, start, end, key in sorted(found):

@@ -39,7 +39,8 @@ def suggestions(snapshot: Snapshot, query: Query, readings: Sequence[Reading]) -
     found: dict[str, str] = {}
     for preference, reading in zip(query.preferences, readings, strict=True):
         for term in reading.missing:
-            if term.how == How.UNKNOWN and term.text not in found and len(found) < _MAX_SUGGESTIONS:
+            is_word = term.how == How.UNKNOWN and " " not in term.meaning
+            if is_word and term.text not in found and len(found) < _MAX_SUGGESTIONS:
                 features = snapshot.collection(preference.features, Kind.FEATURES)
                 found[term.text] = features.suggest(term.text) or ""
     return found
