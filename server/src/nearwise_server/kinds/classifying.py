@@ -165,16 +165,23 @@ def _add_by_phrases(
 ) -> bool:
     """Returns whether the string says what the place is, in words that are known or not."""
     says_what, kinds = False, meanings.kinds_of_text
-    for number in range(read_phrases(reader, string)):
+    count = read_phrases(reader, string)
+    for number in range(count):
         phrase = reader.found[number]
-        if phrase == UNKNOWN:
-            says_what = True
+        if phrase < 0 or _is_disowned(reader, number, count, meanings.text_disowns):
+            says_what |= phrase == UNKNOWN
             continue
         says_what |= meanings.says_what[phrase] != 0
         for at in range(kinds.starts[phrase], kinds.starts[phrase + 1]):
             if not only_facilities or meanings.is_facility[kinds.values[at]]:
                 _add(meanings, found, row, as_int(kinds.values[at]))
     return says_what
+
+
+@inline
+def _is_disowned(reader: Reader, number: int, count: int, disowns: Bytes) -> bool:
+    after = as_int(reader.found[number + 1]) if number + 1 < count else UNKNOWN
+    return after >= 0 and disowns[after] != 0
 
 
 @helper
@@ -189,8 +196,7 @@ def _add_by_name(
     count = read_phrases(evidence.names, evidence.size + row) if matters else 0
     for number in range(count):
         phrase = evidence.names.found[number]
-        after = as_int(evidence.names.found[number + 1]) if number + 1 < count else UNKNOWN
-        if phrase == UNKNOWN or (after != UNKNOWN and meanings.is_street[after]):
+        if phrase < 0 or _is_disowned(evidence.names, number, count, meanings.name_disowns):
             continue
         for at in range(kinds.starts[phrase], kinds.starts[phrase + 1]):
             kind, fits = as_int(kinds.values[at]), not has_category

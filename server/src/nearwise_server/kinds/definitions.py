@@ -12,7 +12,7 @@ ANY = "*"
 _LANGUAGE = "language"
 _LANGUAGE_LISTS = (
     *("filler", "or", "not", "opinions", "catch_all"),
-    *("compound_heads", "streets", "aliases"),
+    *("compound_heads", "streets", "trades", "aliases"),
 )
 _ID = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _TEST = re.compile(r"([^=!\s]+)\s*(!?=)\s*([^=]+)")

@@ -10,8 +10,8 @@ from nearwise_server.kernel.strings import Strings, view_strings
 from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct, as_int
 from nearwise_server.text.word_order import Texts
 
-# Found in place of a phrase, for a word that is part of none.
-UNKNOWN = -1
+# Found in place of a phrase: a word that is part of none, and where the items of a list part.
+UNKNOWN, BREAK = -1, -2
 # The first part of a compound has at least this many letters.
 _LEAST_STEM = 3
 
@@ -91,10 +91,10 @@ def read_phrases(reader: Reader, string: int) -> int:
     start, count = 0, 0
     while start < length:
         if reader.line[start] < 0:
-            start += 1
+            reader.found[count], start = BREAK, start + 1
         else:
             reader.found[count], start = _longest(reader, start, length)
-            count += 1
+        count += 1
     return count
 
 

@@ -58,10 +58,12 @@ class Meanings(Struct):
     # By phrase of a category or a text. A catch-all or a facility does not say what a place is.
     kinds_of_text: Groups
     says_what: Bytes
+    # Whether it takes the kinds from the phrase before it, as in "restaurant supplies".
+    text_disowns: Bytes
     # By phrase of a name: for a place with no category, and for one within the right kinds.
     kinds_of_name: Groups
     narrowings: Groups
-    is_street: Bytes
+    name_disowns: Bytes
 
 
 class Rules:
@@ -96,7 +98,8 @@ class Rules:
         within = {other for kind in kinds.values() for other in kind.named_within}
         facilities = {kind_id for kind_id, kind in kinds.items() if kind.facility}
         says_what = [
-            key not in table.catch_alls and not of_text[key] <= facilities for key in texts
+            key not in table.catch_alls and (key in table.trades or not of_text[key] <= facilities)
+            for key in texts
         ]
         self.meanings = Meanings(
             upwards=self._groups({one, *table.broader(one)} for one in self.ids),
@@ -108,9 +111,12 @@ class Rules:
             kind_of_rule=np.array([self._numbers[one] for _, one in rules], np.int32),
             kinds_of_text=self._groups(of_text[key] for key in texts),
             says_what=np.array(says_what, np.uint8),
+            text_disowns=np.array([key.startswith(table.trades) for key in texts], np.uint8),
             kinds_of_name=self._groups(of_name[key] for key in names),
             narrowings=self._groups(narrowing.get(key, ()) for key in names),
-            is_street=np.array([key in table.streets for key in names], np.uint8),
+            name_disowns=np.array(
+                [key in table.streets or key.startswith(table.trades) for key in names], np.uint8
+            ),
         )
 
     def facts(self, key: str, value: str) -> list[int]:
@@ -161,7 +167,8 @@ def _text_phrases(table: KindTable) -> tuple[dict[str, set[str]], set[str]]:
             values[value] |= ids
             values[f"{key}_{value}"] |= ids | tags.get((key, ANY), set())
     phrases = {key: {kind_id} for key, kind_id in table.phrases.items()}
-    known = phrases | {key: set[str]() for key in table.catch_alls} | categories
+    known = {key: set[str]() for key in table.trades} | phrases
+    known |= {key: set[str]() for key in table.catch_alls} | categories
     # Many sources use OpenStreetMap's values as categories. Alone, most are everyday words too.
     only_whole = {key_of(value) for value in values if "_" not in value} - known.keys()
     return {key_of(value): ids for value, ids in values.items()} | known, only_whole
@@ -174,7 +181,7 @@ def _name_phrases(table: KindTable) -> tuple[dict[str, set[str]], Mapping[str, s
         for key in map(key_of, kind.named):
             named[kind_id].append(key)
             narrowing[key].add(kind_id)
-    phrases = {key: set[str]() for key in table.streets}
+    phrases = {key: set[str]() for key in (*table.streets, *table.trades)}
     for key, kind_id in table.phrases.items():
         # In a name, so few letters are mostly initials or a word of another language.
         if len(key.encode()) > _MOST_INITIALS or key == kind_id:

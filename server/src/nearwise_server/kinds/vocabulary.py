@@ -55,6 +55,7 @@ class KindTable:
         self.phrases: Mapping[str, str] = _built_in_phrases() | _own_phrases(own)
         self.aliases = merged.language["aliases"]
         self.streets = frozenset(map(key_of, merged.language["streets"]))
+        self.trades = tuple(map(key_of, merged.language["trades"]))
         self.compound_heads = list(map(key_of, merged.language["compound_heads"]))
         rules = [(kind, rule) for kind in self.definitions.values() for rule in kind.tags]
         self.tag_keys = frozenset(test.key for _, rule in rules for test in rule)
