@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -57,11 +58,22 @@ class Snapshot:
         progress: Callable[[str], None] | None = None,
         kinds: KindTable | None = None,
     ) -> Snapshot:
-        built, kinds = {}, kinds or load_table()
-        for name, rows in collections.items():
-            if progress:
-                progress(f"indexing {name}")
-            built[name] = Collection.build(name, rows, kinds)
+        kinds = kinds or load_table()
+
+        def index(kind: Kind) -> dict[str, Collection]:
+            return {
+                name: Collection.build(name, rows, kinds)
+                for name, rows in collections.items()
+                if rows.kind == kind
+            }
+
+        if progress:
+            progress(f"indexing {', '.join(collections)}")
+        # Features take longest, so they stay in the thread that Ctrl-C reaches.
+        with ThreadPoolExecutor(1, "nearwise-index") as helper:
+            objects = helper.submit(index, Kind.OBJECTS)
+            both = index(Kind.FEATURES) | objects.result()
+        built = {name: both[name] for name in collections}
         if progress:
             progress("measuring gaps")
         gaps = _complete_gaps(built, {})

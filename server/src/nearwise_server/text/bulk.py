@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearwise_server.kernel.strings import view_strings
 from nearwise_server.text.analyzer import SPACED_INITIALS, feature_words
 from nearwise_server.text.umlauts import MAYBE_UMLAUT
 
@@ -54,9 +55,14 @@ def analyse(strings: pa.Array) -> Analysis:
 
 
 def _close_initials(strings: pa.Array) -> pa.Array:
-    # Replacing is slow, and few strings need it.
-    spaced = pc.match_substring_regex(strings, "& [A-Za-z]\\b")
-    if not spaced.true_count:
+    # Any pass string by string is slow, and few need it, so the bytes are looked at first.
+    view = view_strings(strings)
+    first, end = view.offsets[[0, -1]]
+    signs = first + np.flatnonzero(view.data[first:end] == ord("&"))
+    having = np.unique(np.searchsorted(view.offsets, signs, "right") - 1)
+    spaced = np.zeros(len(strings), bool)
+    spaced[having] = pc.match_substring_regex(strings.take(having), "& [A-Za-z]\\b")
+    if not spaced.any():
         return strings
     closed = pc.replace_substring_regex(strings.filter(spaced), SPACED_INITIALS, r"\1&\2")
     return pc.replace_with_mask(strings, spaced, closed)
