@@ -131,7 +131,7 @@ def postgis(subject: Subject) -> None:
                 for words in range(1, 6):
                     asked = subject.draw(words, max(subject.queries // 8, 1))
                     sql_ms, found = measure(partial(_search, connection, corpus, relevance), asked)
-                    search = partial(scores, subject.client, relevance, subject.literal)
+                    search = partial(scores, subject.client, relevance)
                     served_ms, served = measure(search, asked)
                     answered = [at for at, scores in enumerate(found) if scores is not None]
                     check_equal([served[at] for at in answered], [found[at] for at in answered])

@@ -18,7 +18,7 @@ def _triples(subject: Subject, words: int, count: int) -> list[list[str]]:
 
 
 def _served(subject: Subject, triple: list[str], **options: object) -> list[float]:
-    options = {"literal": subject.literal} | options
+    options = {"literal": True} | options
     return [hit.score for hit in subject.client.search([Near(one) for one in triple], **options)]
 
 
@@ -35,7 +35,7 @@ def _scipy(subject: Subject, query: Query) -> np.ndarray:
 
 
 def _near(triple: list[str], radius: float = RADIUS, **options: object) -> Query:
-    return Query([Preference(one, radius=radius) for one in triple], **options)
+    return Query([Preference(one, radius=radius, literal=True) for one in triple], **options)
 
 
 def _viewport(subject: Subject) -> Box:
@@ -62,9 +62,8 @@ def three_preferences(subject: Subject) -> None:
         served_ms, served = measure(partial(_served, subject), asked)
         check_equal(served, map(np.exp2, expected))
         rows.append([title, scipy_ms.mean(), served_ms.mean(), scipy_ms.mean() / served_ms.mean()])
-    if subject.literal:
-        as_kinds_ms = measure(partial(_served, subject, literal=False), everyday)[0].mean()
-        rows.append(["the everyday words, read as kinds", "", as_kinds_ms, ""])
+    as_kinds_ms = measure(partial(_served, subject, literal=False), everyday)[0].mean()
+    rows.append(["the everyday words, read as kinds", "", as_kinds_ms, ""])
     header = ["keywords each", "SciPy", "gRPC", "SciPy ÷ gRPC"]
     print_table(f"{subject.name}: three preferences, k = 10, mean ms", header, rows)
 
@@ -116,6 +115,12 @@ def cliffs(subject: Subject) -> None:
         for name, options in cases.items()
         for size in (1, 3)
     ]
-    rows.append(["Away alone", 1, *compare([Query([Preference(t[0], away=True)]) for t in asked])])
+    rows.append(
+        [
+            "Away alone",
+            1,
+            *compare([Query([Preference(t[0], away=True, literal=True)]) for t in asked]),
+        ]
+    )
     header = ["case", "preferences", "SciPy", "engine", "SciPy ÷ engine"]
     print_table(f"{subject.name}: hard cases against scoring every object, mean ms", header, rows)

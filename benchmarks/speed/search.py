@@ -15,21 +15,22 @@ from nearwise_server import Engine
 RELEVANCES = ("coverage", "cosine")
 
 
-def scores(searcher: Client | Engine, relevance: str, literal: bool, keywords: str) -> list[float]:
-    return [hit.score for hit in searcher.search(keywords, relevance=relevance, literal=literal)]
+def scores(searcher: Client | Engine, relevance: str, keywords: str) -> list[float]:
+    """Of plain words, which are all that the peers know."""
+    return [hit.score for hit in searcher.search(keywords, relevance=relevance, literal=True)]
 
 
 def one_preference(subject: Subject) -> None:
     peer, _, _ = subject.scipy, subject.engine, subject.client
-    rows, literal = [], subject.literal
+    rows = []
     for relevance in RELEVANCES:
         for words in range(1, 6):
             asked = subject.draw(words)
             scipy_ms, expected = measure(
                 partial(peer.gs_nna, relevance=relevance, k=10, radius=RADIUS), asked
             )
-            engine_ms, found = measure(partial(scores, subject.engine, relevance, literal), asked)
-            served_ms, served = measure(partial(scores, subject.client, relevance, literal), asked)
+            engine_ms, found = measure(partial(scores, subject.engine, relevance), asked)
+            served_ms, served = measure(partial(scores, subject.client, relevance), asked)
             check_equal(served, expected)
             check_equal(found, expected)
             means = scipy_ms.mean(), engine_ms.mean(), served_ms.mean()

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 import numpy as np
 
-from benchmarks.datasets import RECIPES, dataset
+from benchmarks.datasets import dataset
 from benchmarks.harness import Server, health_check, running_server, timed
 from benchmarks.speed.peer_scipy import Corpus, SciPyPeer
 from nearwise import Client
@@ -28,8 +28,6 @@ class Subject(ExitStack):
         super().__init__()
         self.name, self.data, self.queries = name, dataset(name), queries
         self.rng = np.random.default_rng(seed)
-        # The peers know only plain words. Generated words are read as such anyway.
-        self.literal = name not in RECIPES
 
     def draw(self, words: int, count: int | None = None) -> list[str]:
         return [self.data.keywords(self.rng, words) for _ in range(count or self.queries)]

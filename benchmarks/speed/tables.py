@@ -27,8 +27,8 @@ def whole_table(subject: Subject) -> None:
             [(w, RADIUS, False) for w in wishes], None
         ),
         "SciPy, the table": lambda wishes: peer.table(wishes, RADIUS),
-        "Engine": lambda wishes: engine.search(wishes, k=None, literal=subject.literal).to_arrow(),
-        "gRPC": lambda wishes: client.search(wishes, k=None, literal=subject.literal).to_arrow(),
+        "Engine": lambda wishes: engine.search(wishes, k=None, literal=True).to_arrow(),
+        "gRPC": lambda wishes: client.search(wishes, k=None, literal=True).to_arrow(),
     }
     asked = [subject.data.wishes(subject.rng, 3) for _ in range(max(subject.queries // 10, 2) + 1)]
     medians, scores = [], []
