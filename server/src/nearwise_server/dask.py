@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from nearwise import _checks as check
 from nearwise import tables
@@ -60,6 +61,8 @@ class _Job:
         self._carried = self._options.pop("attributes", None)
 
     def __call__(self, partition: Any) -> Any:
+        # Arrow keeps what earlier partitions freed, and Dask counts that against the worker.
+        pa.default_memory_pool().release_unused()
         manifest = self._index / MANIFEST
         engine = _opened(self._index, manifest.exists() and manifest.stat().st_mtime_ns)
         numbered = Input(partition.assign(**{_ROW: np.arange(len(partition))}), **self._reading)
