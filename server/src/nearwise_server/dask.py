@@ -37,10 +37,8 @@ def search(
         raise check.invalid("objects", list(frame.columns), allowed)
     if "resume_token" in options:
         raise check.invalid("resume_token", options["resume_token"], "left out on Dask")
-    k, job = (
-        options.setdefault("k", None),
-        _Job(Path(index).resolve(), preferences, reading, options),
-    )
+    k = options.setdefault("k", None)
+    job = _Job(Path(index).resolve(), preferences, reading, options)
     # Trying it on no rows also finds a mistake now, and not on a worker.
     hits = frame.map_partitions(job, meta=job(frame._meta), clear_divisions=True)
     return hits if k is None else hits.repartition(npartitions=1).map_partitions(_top, k)

@@ -1,6 +1,6 @@
 """The table of kinds: the built-in files, and a user's own merged in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,9 @@ def kind_token(kind_id: str) -> str:
     return KIND_MARK + kind_id
 
 
-def phrase_key(words: Sequence[str]) -> str:
-    """Of analysed words. "night club" and "nightclub" are one phrase."""
-    return "".join(words)
-
-
 def key_of(phrase: str) -> str:
-    return phrase_key([word for word, _ in wish_words(phrase)])
+    """Its analysed words, joined, so that "night club" and "nightclub" are one phrase."""
+    return "".join([word for word, _ in wish_words(phrase)])
 
 
 class KindTable:
@@ -61,8 +57,6 @@ class KindTable:
         self.tag_keys = frozenset(test.key for _, rule in rules for test in rule)
         # The tags that make an element of OpenStreetMap a feature.
         self.loading_rules = [rule for kind, rule in rules if kind.load and not kind.facility]
-
-    phrase_key = staticmethod(phrase_key)
 
     def broader(self, kind_id: str) -> frozenset[str]:
         """Every kind above this one, however far."""

@@ -12,6 +12,7 @@ from nearwise_server.kernel.strings import find_bytes, to_arrow
 from nearwise_server.kernel.structs import Bytes, Ints32
 from nearwise_server.kinds.wish_spelling import within_edits
 from nearwise_server.kinds.wish_terms import Keyword
+from nearwise_server.text.bulk import BATCH
 from nearwise_server.text.name_words import ABSENT, BRAND, WHOLE, holdings
 
 # A word that is in the text of at least one in this many of its features says what a place is, so
@@ -19,8 +20,6 @@ from nearwise_server.text.name_words import ABSENT, BRAND, WHOLE, holdings
 _TEXT_SHARE = 10
 # The postings that a hurried reading may pass over, and what starting a pass counts as.
 _HURRIED_POSTINGS, _POSTINGS_OF_A_PASS = 1024, 128
-# Python's strings are made, and compared, with the GIL held.
-_BATCH = 8192
 
 
 class SlowReading(Exception):
@@ -102,8 +101,8 @@ class IndexLexicon:
             words = words.filter(pc.starts_with(words, word[0]))
             words = words.filter(np.abs(pc.utf8_length(words).to_numpy() - len(word)) <= edits)
             words = words.filter(pc.utf8_is_alpha(words))
-            for start in range(0, len(words), _BATCH):
-                found.update(within_edits(word, words.slice(start, _BATCH).to_pylist(), edits))
+            for start in range(0, len(words), BATCH):
+                found.update(within_edits(word, words.slice(start, BATCH).to_pylist(), edits))
         return [each for each in found if self.entry(each).places]
 
     def rarest(self, words: tuple[str, ...], which: int) -> int:
