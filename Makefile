@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -20,7 +21,7 @@ lint: .venv/dev-installed
 # Needs uv. Keeps the versions already pinned where they still fit.
 pins:
 	uv pip compile --quiet --universal --all-extras --no-annotate --no-header \
-		--python-version 3.11 pyproject.toml --output-file constraints.txt
+		--python-version $(PYTHON_VERSION) pyproject.toml --output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

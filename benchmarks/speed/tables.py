@@ -92,7 +92,7 @@ class _PeakMemory(threading.Thread):
             for memory in (process.memory_info() for process in self._processes):
                 self.bytes = max(self.bytes, memory.rss - memory.shared)
 
-    def __enter__(self) -> "_PeakMemory":
+    def __enter__(self) -> _PeakMemory:
         self.start()
         return self
 

@@ -183,7 +183,7 @@ def test_threads_share_an_engine(crowd):
 
     expected = list(map(ask, range(12)))
     with ThreadPoolExecutor(6) as pool:
-        assert all(map(pa.Table.equals, pool.map(ask, range(36)), expected * 3))
+        assert all(map(pa.Table.equals, pool.map(ask, range(36)), expected * 3, strict=True))
 
 
 def test_other_threads_run_while_a_kernel_does(crowd, monkeypatch):

@@ -45,7 +45,7 @@ def number(field: str, value: object, allowed: str = "a number") -> float:
         raise wrong_type(field, value, allowed)
     try:
         return float(value)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise invalid(field, value, "finite") from None
 
 
@@ -102,7 +102,7 @@ def shape(field: str, value: object) -> str:
         return text(field, geometry)
     try:
         return json.dumps({**geometry})  # type: ignore[dict-item]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise wrong_type(field, value, "WKT, GeoJSON or a shapely geometry") from None
 
 

@@ -112,9 +112,9 @@ class _AsyncStream(Cursor[Item]):
 class AsyncSearchStream(_AsyncStream[Hit], SearchCursor):
     """The hits of one search, best first."""
 
-    _table: "pyarrow.Table | None" = None
+    _table: pyarrow.Table | None = None
 
-    async def to_arrow(self) -> "pyarrow.Table":
+    async def to_arrow(self) -> pyarrow.Table:
         """Read to the end, and give the hits that had not been read, a row each."""
         if self._table is None:
             tables.library("pyarrow")
@@ -128,7 +128,7 @@ class AsyncSearchStream(_AsyncStream[Hit], SearchCursor):
             self._table = tables.to_arrow(runs)
         return self._table
 
-    async def to_pandas(self) -> "pandas.DataFrame":
+    async def to_pandas(self) -> pandas.DataFrame:
         """The same as `to_arrow`, as a DataFrame."""
         return tables.to_pandas(await self.to_arrow())
 

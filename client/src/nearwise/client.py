@@ -169,7 +169,7 @@ class Client(BlockingConnection):
 
     def _unary(
         self,
-        method: "grpc.UnaryUnaryMultiCallable[Request, Response]",
+        method: grpc.UnaryUnaryMultiCallable[Request, Response],
         request: Request,
         timeout: float | None,
         metadata: Metadata | None,

@@ -40,7 +40,7 @@ def read_frame(field: str, frame: Any) -> Frame:
     else:
         try:
             found = from_arrow(pa.table(frame))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise check.wrong_type(field, type(frame), "a table with named columns") from None
     table = found.table
     while any(pa.types.is_struct(column.type) for column in table.schema):

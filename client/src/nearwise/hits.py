@@ -103,7 +103,7 @@ class Match(_Place):
         return self._number(SCORE)
 
     @property
-    def others(self) -> "list[Match]":
+    def others(self) -> list[Match]:
         """With `many`, the other features that count, best first. Each has its own score."""
         columns, row = self._columns, self._row
         others = columns.others_of(self._match)

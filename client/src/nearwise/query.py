@@ -21,9 +21,9 @@ Condition = tuple[str, str, Value | date | Iterable[Value | date] | None]
 class AnyOf:
     """A condition that holds if any of these does."""
 
-    conditions: tuple["Condition | AnyOf", ...]
+    conditions: tuple[Condition | AnyOf, ...]
 
-    def __init__(self, *conditions: "Condition | AnyOf") -> None:
+    def __init__(self, *conditions: Condition | AnyOf) -> None:
         object.__setattr__(self, "conditions", conditions)
 
 

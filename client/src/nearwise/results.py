@@ -54,7 +54,7 @@ class Term:
     # How many features have it.
     places: int
     # The terms that `or` joined into this one.
-    alternatives: tuple["Term", ...] = ()
+    alternatives: tuple[Term, ...] = ()
 
     @classmethod
     def read(cls, message: ranking_pb2.Term) -> Self:
@@ -120,10 +120,10 @@ def runs_of(message: ranking_pb2.SearchResponse | ranking_pb2.RankingUpdate) -> 
 
 
 class _Tabular(Answer):
-    def to_arrow(self) -> "pyarrow.Table":
+    def to_arrow(self) -> pyarrow.Table:
         raise NotImplementedError
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """The same as `to_arrow`, as a DataFrame."""
         return tables.to_pandas(self.to_arrow())
 
@@ -132,7 +132,7 @@ class HitStream(_Tabular):
     """What a blocking stream of hits has, whether they come from a server or an `Engine`."""
 
     _unread: UnreadHits
-    _table: "pyarrow.Table | None" = None
+    _table: pyarrow.Table | None = None
 
     def _wait_for_hits(self) -> bool:
         """Wait for more hits. False at the end of the stream."""
@@ -147,7 +147,7 @@ class HitStream(_Tabular):
             if self._unread:
                 yield self._unread.take_run()
 
-    def to_arrow(self) -> "pyarrow.Table":
+    def to_arrow(self) -> pyarrow.Table:
         """Read to the end, and give the hits that had not been read, a row each."""
         if self._table is None:
             tables.library("pyarrow")
@@ -190,7 +190,7 @@ class SearchResult(_Tabular):
     def _runs(self) -> list[Columns]:
         return [run for response in self._responses() for run in runs_of(response)]
 
-    def to_arrow(self) -> "pyarrow.Table":
+    def to_arrow(self) -> pyarrow.Table:
         """The hits, a row each."""
         return tables.to_arrow((run, 0) for run in self._runs())
 
@@ -236,7 +236,7 @@ class Update(_Tabular):
     def revision(self) -> int:
         return self._response.revision
 
-    def to_arrow(self) -> "pyarrow.Table":
+    def to_arrow(self) -> pyarrow.Table:
         """The hits, a row each."""
         return tables.to_arrow((run, 0) for run in self.runs)
 

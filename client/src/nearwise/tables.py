@@ -18,7 +18,7 @@ def library(name: str) -> Any:
         raise ModuleNotFoundError(f"tables need {name}: pip install {name}", name=name) from error
 
 
-def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> "pyarrow.Table":
+def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> pyarrow.Table:
     """From at least one run, each with the first row to take. It shares their memory."""
     pa, batches = library("pyarrow"), []
     constants: dict[object, Any] = {}
@@ -29,7 +29,7 @@ def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> "p
     return pa.Table.from_batches(batches)
 
 
-def to_pandas(table: "pyarrow.Table") -> "pandas.DataFrame":
+def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:
     """By default pandas would make an object of each boolean, list and, before 3.0, text."""
     pa, pd = library("pyarrow"), library("pandas")
     lists = pa.list_(pa.string())

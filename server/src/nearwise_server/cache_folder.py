@@ -40,7 +40,7 @@ def read_checked(path: Path) -> bytes | None:
         return None
 
 
-def checked_body(content: Content) -> Content | None:
+def checked_body[Content: (bytes, memoryview)](content: Content) -> Content | None:
     """The same, from the file's content."""
     checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     return body if checksum == xxh3_128_digest(body) else None
@@ -58,7 +58,7 @@ def write_checked(path: Path, body: bytes) -> None:
             draft.unlink(missing_ok=True)
 
 
-def built_once(path: Path, build: Callable[[], T]) -> T:
+def built_once[T](path: Path, build: Callable[[], T]) -> T:
     """The path must name all that the result depends on."""
     if pickled := read_checked(path):
         return cast(T, pickle.loads(pickled))

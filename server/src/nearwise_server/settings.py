@@ -10,7 +10,7 @@ T = TypeVar("T")
 LOG_FORMATS = ("auto", "text", "json")
 
 
-def _setting(default: T, help: str, metavar: str = "N", secret: bool = False) -> T:
+def _setting[T](default: T, help: str, metavar: str = "N", secret: bool = False) -> T:
     """A secret has no flag, because other users of the machine can read a command line."""
     metadata = {"help": help, "metavar": metavar, "secret": secret}
     return field(default=default, metadata=metadata, repr=not secret)

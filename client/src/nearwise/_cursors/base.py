@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections import deque
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
@@ -21,7 +21,7 @@ _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 
 
-class Cursor(Generic[Item]):
+class Cursor[Item]:
     """Turns responses into items. A driver in `streams` or `async_streams` does the waiting."""
 
     _call: Any = None

@@ -55,7 +55,7 @@ def chosen_collections(arguments: argparse.Namespace) -> dict[str, str]:
     return {each.role: each.value for each in named if not _is_file(each, arguments)}
 
 
-def connect(arguments: argparse.Namespace) -> AbstractContextManager["Client | Engine"]:
+def connect(arguments: argparse.Namespace) -> AbstractContextManager[Client | Engine]:
     named = named_files(arguments)
     if not named:
         if arguments.kinds:
@@ -84,7 +84,7 @@ def remote_client(arguments: argparse.Namespace) -> Client:
     )
 
 
-def _engine(load: Load, kinds_file: str) -> "Engine":
+def _engine(load: Load, kinds_file: str) -> Engine:
     _spare_the_collector()
     with progress() as step:
         snapshot = index_files(load, step, kinds_file)
@@ -94,7 +94,7 @@ def _engine(load: Load, kinds_file: str) -> "Engine":
 
 
 @contextmanager
-def private_client(load: Callable[[], Mapping[str, "Rows"]]) -> Iterator[Client]:
+def private_client(load: Callable[[], Mapping[str, Rows]]) -> Iterator[Client]:
     """Runs a real server in this process."""
     _spare_the_collector()
     with ExitStack() as stack:

@@ -1,7 +1,5 @@
 """The data files named on a command line, and how each is to be read."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

@@ -113,7 +113,7 @@ def demo(arguments: argparse.Namespace) -> None:
     say(demo_data.CREDIT)
 
 
-def _load_demo() -> dict[str, "Rows"]:
+def _load_demo() -> dict[str, Rows]:
     from nearwise_server.model.rows import Kind
 
     hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
@@ -155,7 +155,7 @@ def _check_before_loading(arguments: argparse.Namespace) -> None:
         raise invalid("--map", str(page), "a .html file in a folder that exists")
 
 
-def _print_ranking(client: "Client | Engine", arguments: argparse.Namespace) -> Stats:
+def _print_ranking(client: Client | Engine, arguments: argparse.Namespace) -> Stats:
     question = search_flags.question(arguments, client)
     with client.search(
         question.preferences, timeout=arguments.timeout, **question.options

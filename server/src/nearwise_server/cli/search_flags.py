@@ -178,7 +178,7 @@ def needs_features(arguments: argparse.Namespace) -> bool:
     return any("keywords" in own for _, own in written_preferences(arguments))
 
 
-def question(arguments: argparse.Namespace, client: "Client | Engine") -> Question:
+def question(arguments: argparse.Namespace, client: Client | Engine) -> Question:
     options = given(arguments, SearchOptions.__annotations__)
     options.update(chosen_collections(arguments))
     options["k"] = arguments.k
@@ -227,7 +227,7 @@ def _shape(text: str) -> str:
         return text
     try:
         return Path(text).read_text("utf-8-sig")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise argparse.ArgumentTypeError(
             f"{text[:80]!r} must be WKT, GeoJSON or a readable file that holds either"
         ) from None
@@ -241,7 +241,7 @@ def _named_numbers(text: str) -> dict[str, float]:
 def _circle(text: str) -> Circle:
     try:
         return Circle(**_named_numbers(text))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise argparse.ArgumentTypeError(
             f"{text!r} must be like lat=52.5,lon=13.4,radius=800, or have x= and y= if planar"
         ) from None

@@ -1,7 +1,5 @@
 """`Engine`: the public way to search without a server."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike

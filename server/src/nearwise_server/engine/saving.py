@@ -50,7 +50,7 @@ def save(snapshot: Snapshot, folder: Path) -> None:
 def load(folder: Path) -> Snapshot:
     try:
         manifest = json.loads((folder / MANIFEST).read_text())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise invalid("path", str(folder), "a folder that Engine.save wrote") from None
     if manifest["format"] > _FORMAT:
         raise UserError(f"{folder} was saved by a newer Nearwise; upgrade this one", field="path")

@@ -1,7 +1,5 @@
 """The hits of one search of an `Engine`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from concurrent.futures import wait
 from threading import Lock

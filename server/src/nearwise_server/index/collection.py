@@ -1,7 +1,5 @@
 """A named collection as of one revision: a large base segment, then smaller, newer ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

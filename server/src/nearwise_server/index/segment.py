@@ -1,7 +1,5 @@
 """A segment is a batch of rows with its index. It never changes; a part adds deletion marks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

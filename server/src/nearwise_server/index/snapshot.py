@@ -1,7 +1,5 @@
 """Every collection as of one revision. A write makes a new snapshot, which shares the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace

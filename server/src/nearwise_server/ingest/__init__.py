@@ -3,8 +3,6 @@
 The imports wait for the first call, so that `ingest.options` loads without pyarrow.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

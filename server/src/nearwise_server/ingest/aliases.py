@@ -20,7 +20,7 @@ class Aliases:
         self._by_words: list[tuple[frozenset[str], str, frozenset[str]]] = []
 
     @staticmethod
-    def load(rules: Sequence[str], path: str) -> "Aliases":
+    def load(rules: Sequence[str], path: str) -> Aliases:
         """The rules of the table of kinds, and those in the user's file."""
         aliases = Aliases()
         for rule in rules:

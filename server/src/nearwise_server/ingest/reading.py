@@ -111,7 +111,7 @@ def _read(
     return rows, load.summary
 
 
-def by_extension(path: Path, handlers: Mapping[str, _Handler]) -> _Handler:
+def by_extension[Handler](path: Path, handlers: Mapping[str, _Handler]) -> _Handler:
     """Each key lists extensions, separated by spaces."""
     for extensions, handler in handlers.items():
         if path.name.lower().endswith(tuple(extensions.split())):

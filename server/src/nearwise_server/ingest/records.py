@@ -67,7 +67,7 @@ def _to_array(values: list[Any]) -> pa.Array:
     if kept == {bool} or (kept and kept <= {int, float}):
         try:
             return pa.array(typed)
-        except (OverflowError, pa.ArrowInvalid):
+        except OverflowError, pa.ArrowInvalid:
             pass  # An integer too long for a number stays whole as text.
     return pa.array(values if types == {str} else map(_to_text, values), pa.large_string())
 

@@ -24,10 +24,10 @@ class Region(NamedTuple):
     north: float
 
     @staticmethod
-    def parse(text: str, planar: bool) -> "Region":
+    def parse(text: str, planar: bool) -> Region:
         try:
             region = Region(*map(float, text.split(",")))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise invalid("--region", text, "four numbers: WEST,SOUTH,EAST,NORTH") from None
         west, south, east, north = region
         if planar and not (west <= east and south <= north):

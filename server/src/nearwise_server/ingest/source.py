@@ -93,7 +93,7 @@ class Page(NamedTuple):
     has_next: bool = False
 
     @staticmethod
-    def joined(pages: "list[Page]") -> "Page":
+    def joined(pages: list[Page]) -> Page:
         rows, totals, have_next = zip(*pages, strict=True)
         return Page(sum(rows), max(totals), all(have_next))
 
@@ -127,7 +127,7 @@ class Source:
     page: Page = field(default_factory=Page)
 
     @staticmethod
-    def in_order(table: pa.Table, unit: str, crs: str = "") -> "Source":
+    def in_order(table: pa.Table, unit: str, crs: str = "") -> Source:
         return Source(table, np.arange(1, len(table) + 1), unit, crs=crs)
 
     def place(self, index: int) -> str:
@@ -144,7 +144,7 @@ class Source:
         """No row's number is greater."""
         return max(int(self.numbers.max(initial=0)), len(self.numbers) + self.unread)
 
-    def without(self, dropped: NDArray[np.bool_]) -> "Source":
+    def without(self, dropped: NDArray[np.bool_]) -> Source:
         if not dropped.any():
             return self
         kept, width = pa.array(~dropped), self.table.num_columns

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +11,7 @@ from nearwise_server.model.lists import LIST_TYPE, is_list
 from nearwise_server.model.rows import ARROW_TYPES, AttributeType
 
 LIST_SEPARATOR = "; "
-Column: TypeAlias = pa.ChunkedArray
+type Column = pa.ChunkedArray
 
 # These mean "no value" among numbers. Among text they are text: NA is also Namibia.
 _MISSING = r"(?i)^(|-+|–|—|\?|n/?a|n\.a\.|nan|null|none|\\N|#[a-z/0]+[!?]?)$"
@@ -196,5 +195,5 @@ def _without_nan(column: Column) -> Column:
 def _cast(column: Column, arrow_type: pa.DataType) -> Column | None:
     try:
         return column.cast(arrow_type)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None

@@ -16,13 +16,15 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _COMPILED: list[object] = []
 
 
-def _cached(function: Function, nogil: bool) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, nogil: bool) -> Function:
     dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
-def _callable_from_kernels(function: Function, forceinline: bool) -> Function:
+def _callable_from_kernels[Function: Callable[..., Any]](
+    function: Function, forceinline: bool
+) -> Function:
     """Python still calls the plain function.
 
     numba's `register_jitable` would compile it again for each kind of caller.
@@ -36,22 +38,22 @@ def _callable_from_kernels(function: Function, forceinline: bool) -> Function:
     return function
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a short function that Python calls. It keeps the GIL, which is slow to win back."""
     return _cached(function, nogil=False)
 
 
-def bulk_kernel(function: Function) -> Function:
+def bulk_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a long function that Python calls. Other threads run meanwhile."""
     return _cached(function, nogil=True)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function."""
     return _callable_from_kernels(function, forceinline=False)
 
 
-def spliced(function: Function) -> Function:
+def spliced[Function: Callable[..., Any]](function: Function) -> Function:
     """Let one kernel or helper call a function that itself calls much.
 
     numba optimises all callees anew at each level of calls, so each level costs seconds.
@@ -59,6 +61,6 @@ def spliced(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function that is small or sits in a hot loop."""
     return _callable_from_kernels(function, forceinline=True)

@@ -24,7 +24,9 @@ Mask = NDArray[np.bool_]
 Number = TypeVar("Number", float, Lanes)
 
 
-def either(condition: Any, if_true: Number, otherwise: Number | float) -> Number:
+def either[Number: (float, Lanes)](
+    condition: Any, if_true: Number, otherwise: Number | float
+) -> Number:
     """A choice with no branch, for one number or lane by lane."""
     if isinstance(condition, np.ndarray):
         return np.where(condition, if_true, otherwise)  # type: ignore[return-value]

@@ -6,8 +6,6 @@ bare pointers: flat, with no length and no negative indices. Python sees the num
 keeps them alive. With NUMBA_DISABLE_JIT=1 the same code runs as Python, with bounds checked.
 """
 
-from __future__ import annotations
-
 import inspect
 import struct
 from array import array

@@ -76,7 +76,7 @@ def table_with(additions: str) -> KindTable:
     return KindTable(additions) if additions else compiled("table", lambda: KindTable(""))
 
 
-def compiled(name: str, build: Callable[[], T]) -> T:
+def compiled[T](name: str, build: Callable[[], T]) -> T:
     """Something made from the built-in table alone, which is kept beside the compiled kernels."""
     version = sources_version("kinds", "text", "kernel"), libraries_version()
     return built_once(cache_folder() / "kernels" / "-".join(["kinds", name, *version]), build)

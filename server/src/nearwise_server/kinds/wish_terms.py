@@ -34,7 +34,7 @@ class Term(NamedTuple):
     # A feature has the term if it has any of these. An unknown word has none.
     keywords: tuple[Keyword, ...]
     # The terms that `or` joined into this one.
-    alternatives: tuple["Term", ...] = ()
+    alternatives: tuple[Term, ...] = ()
 
 
 class Choice(NamedTuple):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 _PROTOCOL = 5
 
 
-def run_apart(function: Callable[..., T], *arguments: object) -> T:
+def run_apart[T](function: Callable[..., T], *arguments: object) -> T:
     """multiprocessing would run the program's main module again."""
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:

@@ -18,7 +18,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def inert_cell(value: _Cell) -> _Cell | str:
+def inert_cell[Cell](value: _Cell) -> _Cell | str:
     """A CSV cell that a spreadsheet will not take for a formula. Numbers keep their minus."""
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 

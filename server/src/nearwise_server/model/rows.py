@@ -1,7 +1,5 @@
 """Rows of a collection, as readers, the store and the index exchange them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

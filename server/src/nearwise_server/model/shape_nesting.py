@@ -40,7 +40,7 @@ def is_shallow_wkb(wkb: bytes) -> bool:
                 pending.append(members)
             else:
                 pending.pop()
-    except (IndexError, struct.error):
+    except IndexError, struct.error:
         return False
     return not pending
 

@@ -69,14 +69,14 @@ def to_paths(wkb: pa.ChunkedArray, planar: bool) -> list[Paths]:
     return _for_batches(partial(paths_of, planar=planar), wkb)
 
 
-def _for_batches(work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
+def _for_batches[T](work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
     if _sizes(wkb).max(initial=0) > _LARGE_WKB:
         # A slice would be pickled with all of the array that it is cut from.
         return run_apart(_work_through, work, wkb.take(np.arange(len(wkb))))
     return _work_through(work, wkb)
 
 
-def _work_through(work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
+def _work_through[T](work: Callable[[Geometries], T], wkb: pa.Array | pa.ChunkedArray) -> list[T]:
     return [work(parse(batch)) for batch in batches(wkb)]
 
 

@@ -1,7 +1,5 @@
 """Values that few rows have, kept as entries and not as columns that are mostly empty."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """What every call goes through: its token, parsing, refusals and the gRPC metrics."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Mapping
@@ -184,7 +182,7 @@ def _guarded(
                 log("call failed", logging.ERROR, error=str(error), **call.log_fields())
             code, status = CODES[error.reason], status_of(error)
             message, trailers = status.message, [(DETAILS_TRAILER, status.SerializeToString())]
-        except (asyncio.CancelledError, grpc.aio.BaseError):
+        except asyncio.CancelledError, grpc.aio.BaseError:
             # gRPC raises its own error where the caller leaves in the middle of a write.
             remaining = context.time_remaining()
             timed_out = remaining is not None and remaining < _DEADLINE_SLACK_SECONDS

@@ -1,7 +1,5 @@
 """The server's certificates and tokens, as their files held them at one moment."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import ssl

@@ -1,7 +1,5 @@
 """The calls that list, read and write collections."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic

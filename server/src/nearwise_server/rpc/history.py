@@ -4,8 +4,6 @@ A snapshot for each of a hundred writes a second would take gigabytes. So only o
 dozen is kept, and the others are rebuilt on demand from it and the changes that followed.
 """
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which revision a call reads. Lives on the event loop."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from ctypes import Array, c_uint64

@@ -1,7 +1,5 @@
 """One worker's parts, put together. Everything here belongs to its event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The memory that workers share with each other and with their supervisor."""
 
-from __future__ import annotations
-
 from ctypes import Array, c_double, c_uint64
 from multiprocessing.sharedctypes import RawArray
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The addresses that the server listens on."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +22,7 @@ class Address(NamedTuple):
             raise invalid(flag, text, "HOST:PORT, with a port from 0 to 65535")
         try:
             found = socket.getaddrinfo(host.strip("[]"), None, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise invalid(flag, text, "HOST:PORT, with a host that this machine knows") from None
         # IPv4 sorts first. Clients try every address of a name such as localhost.
         return Address(str(min(found)[4][0]), int(port))

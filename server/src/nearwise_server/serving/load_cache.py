@@ -4,8 +4,6 @@ An entry is a folder that is named after all that went into it, and appears whol
 Nothing here is needed: a cache that is damaged, full, read-only or busy costs only time.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -53,7 +51,7 @@ def fingerprint(settings: object, list_paths: Callable[[], list[Path]]) -> Finge
             changed.append(about.st_ctime_ns)
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, xxh3_128).digest())
-    except (OSError, UserError):
+    except OSError, UserError:
         return None
     return Fingerprint(digest.hexdigest(), changed)
 

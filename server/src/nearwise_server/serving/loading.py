@@ -1,7 +1,5 @@
 """The slow steps before serving: the kernels, and the index of plain files."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The HTTP port: /metrics for Prometheus, and /ready and /live for probes that cannot use TLS."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """Files that exist only as open descriptors. No cleaner can remove them, and no kill leaks them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

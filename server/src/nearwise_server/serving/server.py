@@ -1,7 +1,5 @@
 """The two ways to run a server. The engine is imported only by a process that will search."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future

@@ -1,7 +1,5 @@
 """Several workers on one port. This process holds no data and never imports the engine."""
 
-from __future__ import annotations
-
 import logging
 import multiprocessing
 import shutil
@@ -56,7 +54,7 @@ class _Child:
     def await_ready(self) -> None:
         try:
             failure = self._pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join()
             failure = UserError(f"a worker died while starting (exit code {self.process.exitcode})")
         if failure:

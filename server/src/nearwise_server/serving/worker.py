@@ -1,7 +1,5 @@
 """The life of one gRPC server: load, listen, serve, drain."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import signal

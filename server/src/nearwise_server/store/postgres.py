@@ -99,7 +99,7 @@ def _parse(url: str) -> dict[str, Any]:
         options = conninfo_to_dict(url)
         if not any("@" in str(options.get(key)) for key in ("host", "port", "dbname")):
             return options
-    except (psycopg.Error, UnicodeError):
+    except psycopg.Error, UnicodeError:
         pass
     raise UserError(
         "the store's URL is malformed; it must be like postgresql://user:password@host/database,"

@@ -1,7 +1,5 @@
 """A snapshot with its place in the log, and the step from one to the next."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from nearwise_server.index.snapshot import Snapshot, Unindexed

@@ -4,8 +4,6 @@ A search records a dozen figures. As array cells they cost a tenth of what Prome
 objects do, workers can share them with their supervisor, and they outlive a worker that dies.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from ctypes import Array, c_double

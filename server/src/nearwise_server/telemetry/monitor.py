@@ -1,7 +1,5 @@
 """What a scrape sees: the counts of all workers, and gauges of what they hold now."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from ctypes import Array, c_double

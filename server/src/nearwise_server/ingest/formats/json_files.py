@@ -157,7 +157,7 @@ def _read_collection(load: Load, collection: dict[str, Any]) -> Source:
             raise UserError(f'feature {number}: it must be an object with "type": "Feature"')
     ids = [_osm_id(feature) for feature in features]
     if features and all(ids) and collection.get("generator") != GENERATOR:
-        elements = map(_to_element, ids, features)
+        elements = map(_to_element, ids, features, strict=True)
         source = read_export(load, list(elements))
     else:
         source = _gather(load, features, "feature")

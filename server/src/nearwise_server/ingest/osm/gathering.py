@@ -65,7 +65,7 @@ class Extract(NamedTuple):
     members: Members
 
 
-def decoded(
+def decoded[T](
     blocks: Sequence[Block], work: Callable[[Batch], T], on_progress: OnProgress
 ) -> Iterator[list[tuple[Batch, T]]]:
     """Each block's batches, with the result of `work` on each. Threads stay a little ahead."""

@@ -40,7 +40,7 @@ class _Outlines(NamedTuple):
     counts: Ints
     points: Points
 
-    def take(self, ways: Ints) -> "_Outlines":
+    def take(self, ways: Ints) -> _Outlines:
         counts = self.counts[ways]
         shifts = starts_of(self.counts)[ways] - starts_of(counts)[:-1]
         return _Outlines(counts, self.points[np.repeat(shifts, counts) + np.arange(counts.sum())])
@@ -59,7 +59,7 @@ class _Parts(NamedTuple):
     is_line: Mask
     wkb: pa.Array
 
-    def take(self, at: Ints) -> "_Parts":
+    def take(self, at: Ints) -> _Parts:
         return _Parts(self.owners[at], self.is_line[at], self.wkb.take(at))
 
 

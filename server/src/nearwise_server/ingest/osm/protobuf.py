@@ -1,7 +1,5 @@
 """Reads a field of thousands of protobuf messages at once. The library reads one at a time."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The tags of many elements, as one long list."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -93,7 +93,7 @@ def _declared(
 def _json_list(cell: str | None) -> list[str] | None:
     try:
         items = json.loads(cell or "null")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     is_texts = isinstance(items, list) and all(isinstance(item, str | None) for item in items)
     return items if is_texts else None

@@ -40,7 +40,7 @@ class UnsettledOrder(UserError):
         self.column, self.sample = column, sample
 
     @staticmethod
-    def of(column: str, first: Floats, second: Floats, in_degrees: bool) -> "UnsettledOrder":
+    def of(column: str, first: Floats, second: Floats, in_degrees: bool) -> UnsettledOrder:
         placed = np.column_stack([first, second])[np.isfinite(first + second)]
         placed = placed[placed.any(axis=1)]
         x, y = ("longitude", "latitude") if in_degrees else ("x", "y")

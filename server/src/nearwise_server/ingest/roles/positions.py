@@ -114,7 +114,7 @@ class _Reader:
             x, y = x[: len(y)], y[: len(x)]
         else:
             text = self._pair_text().drop_null()[:_SAMPLE_ROWS]
-            x, y = map(pc.coalesce, pairs.split(text), pairs.split_by_compass(text))
+            x, y = map(pc.coalesce, pairs.split(text), pairs.split_by_compass(text), strict=True)
         return _coordinates(layout.x, x, None, "EW", []), _coordinates(layout.y, y, None, "NS", [])
 
     def _pair_text(self) -> Column:
@@ -200,7 +200,7 @@ def _coordinates(
     if mark != "," or column.type != pa.large_string():
         try:
             return np.asarray(column.cast(pa.float64(), safe=False))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             pass  # Something in it needs tidying, or is to be refused by its row.
     written = values.as_text(column)
     if written is None:

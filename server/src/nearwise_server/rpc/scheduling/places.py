@@ -1,7 +1,5 @@
 """The bound on open streams. One that is waiting for its client does not keep others out."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections import Counter

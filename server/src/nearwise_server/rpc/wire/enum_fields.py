@@ -9,7 +9,7 @@ from nearwise_server.model.errors import invalid
 T = TypeVar("T", bound=Enum)
 
 
-def member(members: Mapping[int, T], number: int, field: str) -> T:
+def member[T: Enum](members: Mapping[int, T], number: int, field: str) -> T:
     if number not in members:
         names = (f"{key} ({choice.name})" for key, choice in members.items())
         raise invalid(field, number, "one of " + ", ".join(names).lower())

@@ -28,7 +28,7 @@ _FIXED_BYTES = {1: 8, 5: 4}
 _MAP_KEY, _MAP_VALUE = 1, 2
 
 
-def parse_in_pieces(kind: type[M], data: bytes, bulk_rows: bool = False) -> M:
+def parse_in_pieces[M: Message](kind: type[M], data: bytes, bulk_rows: bool = False) -> M:
     """`bulk_rows` leaves small rows uncounted: a write may fill its bytes with attributes."""
     message = kind()
     try:

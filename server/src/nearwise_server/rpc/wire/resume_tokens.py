@@ -90,7 +90,7 @@ class Tokens:
             if possible and checksum == xxh3_64_digest(body, self._seed):
                 key = SortKey(log_score, distance, last_id)
                 return Place(revision, stamp, rank & ~(_STAMPED | _CHOSEN), key, _choices(choices))
-        except (ValueError, TypeError, RecursionError, struct.error):
+        except ValueError, TypeError, RecursionError, struct.error:
             pass
         raise invalid("resume_token", token, "from an answer to the same query on the same data")
 

@@ -109,7 +109,7 @@ def is_ready(segment: Segment, view: View[Any], source: str) -> bool:
     )
 
 
-def viewed(segment: Segment, view: View[T], source: str) -> T:
+def viewed[T](segment: Segment, view: View[T], source: str) -> T:
     views = _kept.setdefault(segment, {})
     if (view, source) not in views:
         texts = texts_of(segment, source)

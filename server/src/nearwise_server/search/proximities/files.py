@@ -69,7 +69,7 @@ def _mapped(path: Path) -> Shorts | None:
     try:
         with path.open("rb") as file:
             memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     codes = checked_body(memory)
     return None if codes is None else np.frombuffer(codes, np.uint16)

@@ -1,7 +1,5 @@
 """Has proximities measured when they are first wanted, and keeps those in most demand."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import Counter
