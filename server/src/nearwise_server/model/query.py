@@ -86,7 +86,7 @@ class Condition(NamedTuple):
 
 
 class AnyOf(NamedTuple):
-    conditions: Sequence["Condition | AnyOf"]
+    conditions: Sequence[Condition | AnyOf]
 
 
 Where = Sequence[Condition | AnyOf]
@@ -137,6 +137,8 @@ class Preference:
     literal: bool = False
     many: int = 1
     quality_scale: float = 1.0
+    # Distances are along the streets. None is as the query says.
+    walk: bool | None = None
     # In place of keywords: a point.
     lat: float | None = None
     lon: float | None = None
@@ -192,6 +194,17 @@ class Query:
     columns: bool = False
     # Count the hits of the whole ranking.
     total: bool = False
+    # For each Near that does not say.
+    walk: bool = False
+    # The streets to walk on, where there are several.
+    streets: str = ""
+    # Each match that was walked to comes with its route.
+    routes: bool = False
+
+    def walks(self, preference: Preference) -> bool:
+        if preference.walk is None:
+            return self.walk and not (preference.away or preference.is_number)
+        return preference.walk
 
 
 class SortKey(NamedTuple):
