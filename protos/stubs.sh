@@ -3,12 +3,12 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# Stubs from a newer generator would force a newer protobuf on every client, and this one needs an
-# older protobuf than the server's, so it has an environment of its own.
+# The generator's version sets the oldest grpcio and protobuf that can load the stubs, so it is
+# pinned apart from the other tools. Raise the lower bounds in both pyproject.toml files with it.
 tools=.venv-protoc
-[ -x $tools/bin/python ] || "${PYTHON:-python3}" -m venv $tools
+[ -x $tools/bin/python ] || "${PYTHON:-python$(cat .python-version)}" -m venv $tools
 $tools/bin/python -m pip install --quiet --disable-pip-version-check \
-    grpcio-tools==1.71.0 mypy-protobuf==3.6.0
+    grpcio-tools==1.86.1 mypy-protobuf==5.1.0
 
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
@@ -18,8 +18,6 @@ $protoc --python_out="$fresh" --mypy_out=quiet:"$fresh" \
 $protoc --grpc_python_out="$fresh" --mypy_grpc_out=quiet:"$fresh" \
     --plugin=$tools/bin/protoc-gen-mypy_grpc protos/nearwise/v1/service.proto
 echo '"""Generated from protos/nearwise/v1 by protos/stubs.sh."""' >"$fresh/nearwise/v1/__init__.py"
-# A field called "collections" hides the module of that name in one signature.
-echo '# mypy: disable-error-code="name-defined"' >>"$fresh/nearwise/v1/data_pb2.pyi"
 
 stubs=client/src/nearwise/v1
 if [ "${1:-}" = --check ]; then

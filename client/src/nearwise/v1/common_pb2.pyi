@@ -3,103 +3,127 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.message
-import typing
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+import builtins as _builtins
+import sys
+import typing as _typing
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
+else:
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-@typing.final
-class Value(google.protobuf.message.Message):
+DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class Value(_message.Message):
     """An attribute's value. A missing attribute is left out of its map."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NUMBER_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    BOOLEAN_FIELD_NUMBER: builtins.int
-    LIST_FIELD_NUMBER: builtins.int
-    number: builtins.float
+    NUMBER_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    BOOLEAN_FIELD_NUMBER: _builtins.int
+    LIST_FIELD_NUMBER: _builtins.int
+    number: _builtins.float
     """Finite."""
-    text: builtins.str
-    boolean: builtins.bool
-    @property
-    def list(self) -> global___StringList:
+    text: _builtins.str
+    boolean: _builtins.bool
+    @_builtins.property
+    def list(self) -> Global___StringList:
         """Texts without a NUL character. An empty list is a value, and not a missing one."""
 
     def __init__(
         self,
         *,
-        number: builtins.float = ...,
-        text: builtins.str = ...,
-        boolean: builtins.bool = ...,
-        list: global___StringList | None = ...,
+        number: _builtins.float = ...,
+        text: _builtins.str = ...,
+        boolean: _builtins.bool = ...,
+        list: Global___StringList | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["boolean", b"boolean", "kind", b"kind", "list", b"list", "number", b"number", "text", b"text"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["boolean", b"boolean", "kind", b"kind", "list", b"list", "number", b"number", "text", b"text"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["number", "text", "boolean", "list"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["boolean", b"boolean", "kind", b"kind", "list", b"list", "number", b"number", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boolean", b"boolean", "kind", b"kind", "list", b"list", "number", b"number", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["number", "text", "boolean", "list"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
-global___Value = Value
+Global___Value: _TypeAlias = Value  # noqa: Y015
 
-@typing.final
-class StringList(google.protobuf.message.Message):
+@_typing.final
+class StringList(_message.Message):
     """A list whose absence means something other than being empty."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    VALUES_FIELD_NUMBER: builtins.int
-    @property
-    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
-        values: collections.abc.Iterable[builtins.str] | None = ...,
+        values: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___StringList = StringList
+Global___StringList: _TypeAlias = StringList  # noqa: Y015
 
-@typing.final
-class Box(google.protobuf.message.Message):
+@_typing.final
+class Box(_message.Message):
     """A rectangle, edges included. In WGS84 degrees, or x and y in a planar collection's own unit.
     Every side is required.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    WEST_FIELD_NUMBER: builtins.int
-    SOUTH_FIELD_NUMBER: builtins.int
-    EAST_FIELD_NUMBER: builtins.int
-    NORTH_FIELD_NUMBER: builtins.int
-    west: builtins.float
+    WEST_FIELD_NUMBER: _builtins.int
+    SOUTH_FIELD_NUMBER: _builtins.int
+    EAST_FIELD_NUMBER: _builtins.int
+    NORTH_FIELD_NUMBER: _builtins.int
+    west: _builtins.float
     """Greater than east where the box crosses the date line. West and east may also run past -180 or
     180, as those of a scrolled map do.
     """
-    south: builtins.float
+    south: _builtins.float
     """-90 to north."""
-    east: builtins.float
-    north: builtins.float
+    east: _builtins.float
+    north: _builtins.float
     """south to 90."""
     def __init__(
         self,
         *,
-        west: builtins.float | None = ...,
-        south: builtins.float | None = ...,
-        east: builtins.float | None = ...,
-        north: builtins.float | None = ...,
+        west: _builtins.float | None = ...,
+        south: _builtins.float | None = ...,
+        east: _builtins.float | None = ...,
+        north: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_east", b"_east", "_north", b"_north", "_south", b"_south", "_west", b"_west", "east", b"east", "north", b"north", "south", b"south", "west", b"west"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_east", b"_east", "_north", b"_north", "_south", b"_south", "_west", b"_west", "east", b"east", "north", b"north", "south", b"south", "west", b"west"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_east", b"_east"]) -> typing.Literal["east"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_north", b"_north"]) -> typing.Literal["north"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_south", b"_south"]) -> typing.Literal["south"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_west", b"_west"]) -> typing.Literal["west"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_east", b"_east", "_north", b"_north", "_south", b"_south", "_west", b"_west", "east", b"east", "north", b"north", "south", b"south", "west", b"west"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_east", b"_east", "_north", b"_north", "_south", b"_south", "_west", b"_west", "east", b"east", "north", b"north", "south", b"south", "west", b"west"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__east: _TypeAlias = _typing.Literal["east"]  # noqa: Y015
+    _WhichOneofArgType__east: _TypeAlias = _typing.Literal["_east", b"_east"]  # noqa: Y015
+    _WhichOneofReturnType__north: _TypeAlias = _typing.Literal["north"]  # noqa: Y015
+    _WhichOneofArgType__north: _TypeAlias = _typing.Literal["_north", b"_north"]  # noqa: Y015
+    _WhichOneofReturnType__south: _TypeAlias = _typing.Literal["south"]  # noqa: Y015
+    _WhichOneofArgType__south: _TypeAlias = _typing.Literal["_south", b"_south"]  # noqa: Y015
+    _WhichOneofReturnType__west: _TypeAlias = _typing.Literal["west"]  # noqa: Y015
+    _WhichOneofArgType__west: _TypeAlias = _typing.Literal["_west", b"_west"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__east) -> _WhichOneofReturnType__east | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__north) -> _WhichOneofReturnType__north | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__south) -> _WhichOneofReturnType__south | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__west) -> _WhichOneofReturnType__west | None: ...
 
-global___Box = Box
+Global___Box: _TypeAlias = Box  # noqa: Y015

@@ -3,29 +3,29 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import nearwise.v1.common_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from nearwise.v1 import common_pb2 as _common_pb2
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Kind:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _KindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     KIND_UNSPECIFIED: _Kind.ValueType  # 0
     KIND_OBJECTS: _Kind.ValueType  # 1
     """What gets ranked."""
@@ -39,14 +39,14 @@ KIND_OBJECTS: Kind.ValueType  # 1
 """What gets ranked."""
 KIND_FEATURES: Kind.ValueType  # 2
 """What surrounds it."""
-global___Kind = Kind
+Global___Kind: _TypeAlias = Kind  # noqa: Y015
 
 class _AttributeType:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _AttributeTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_AttributeType.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _AttributeTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AttributeType.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ATTRIBUTE_TYPE_UNSPECIFIED: _AttributeType.ValueType  # 0
     ATTRIBUTE_TYPE_NUMBER: _AttributeType.ValueType  # 1
     ATTRIBUTE_TYPE_TEXT: _AttributeType.ValueType  # 2
@@ -62,585 +62,678 @@ ATTRIBUTE_TYPE_TEXT: AttributeType.ValueType  # 2
 ATTRIBUTE_TYPE_BOOLEAN: AttributeType.ValueType  # 3
 ATTRIBUTE_TYPE_LIST: AttributeType.ValueType  # 4
 """A list of texts."""
-global___AttributeType = AttributeType
+Global___AttributeType: _TypeAlias = AttributeType  # noqa: Y015
 
-@typing.final
-class ListCollectionsRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListCollectionsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    WORDS_FIELD_NUMBER: builtins.int
-    MIN_REVISION_FIELD_NUMBER: builtins.int
-    words: builtins.int
+    WORDS_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    words: _builtins.int
     """How many of each feature collection's commonest words to list. 0 to 10,000. Default: 0."""
-    min_revision: builtins.int
+    min_revision: _builtins.int
     """As in SearchRequest."""
     def __init__(
         self,
         *,
-        words: builtins.int = ...,
-        min_revision: builtins.int = ...,
+        words: _builtins.int = ...,
+        min_revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["min_revision", b"min_revision", "words", b"words"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["min_revision", b"min_revision", "words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListCollectionsRequest = ListCollectionsRequest
+Global___ListCollectionsRequest: _TypeAlias = ListCollectionsRequest  # noqa: Y015
 
-@typing.final
-class ListCollectionsResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class ListCollectionsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    COLLECTIONS_FIELD_NUMBER: builtins.int
-    revision: builtins.int
-    @property
-    def collections(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Collection]:
+    REVISION_FIELD_NUMBER: _builtins.int
+    COLLECTIONS_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    @_builtins.property
+    def collections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Collection]:
         """By name."""
 
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
-        collections: collections.abc.Iterable[global___Collection] | None = ...,
+        revision: _builtins.int = ...,
+        collections: _abc.Iterable[Global___Collection] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["collections", b"collections", "revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collections", b"collections", "revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___ListCollectionsResponse = ListCollectionsResponse
+Global___ListCollectionsResponse: _TypeAlias = ListCollectionsResponse  # noqa: Y015
 
-@typing.final
-class Collection(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Collection(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class AttributesEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: global___AttributeType.ValueType
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: Global___AttributeType.ValueType
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: global___AttributeType.ValueType = ...,
+            key: _builtins.str = ...,
+            value: Global___AttributeType.ValueType = ...,
         ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    NAME_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
-    PLANAR_FIELD_NUMBER: builtins.int
-    SIZE_FIELD_NUMBER: builtins.int
-    EXTENT_FIELD_NUMBER: builtins.int
-    ATTRIBUTES_FIELD_NUMBER: builtins.int
-    WORDS_FIELD_NUMBER: builtins.int
-    FAILURE_FIELD_NUMBER: builtins.int
-    KINDS_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    kind: global___Kind.ValueType
-    planar: builtins.bool
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PLANAR_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    EXTENT_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    WORDS_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    kind: Global___Kind.ValueType
+    planar: _builtins.bool
     """Positions are x and y, and distances Euclidean in their unit."""
-    size: builtins.int
+    size: _builtins.int
     """Rows."""
-    failure: builtins.str
+    failure: _builtins.str
     """Why this server could not index it, or empty. With one, it can only be dropped or replaced,
     and its size, extent, attributes, words and kinds are unset.
     """
-    @property
-    def extent(self) -> nearwise.v1.common_pb2.Box:
+    @_builtins.property
+    def extent(self) -> _common_pb2.Box:
         """Holds every row. Unset where there are none."""
 
-    @property
-    def attributes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, global___AttributeType.ValueType]: ...
-    @property
-    def words(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WordCount]:
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, Global___AttributeType.ValueType]: ...
+    @_builtins.property
+    def words(self) -> _containers.RepeatedCompositeFieldContainer[Global___WordCount]:
         """Commonest first."""
 
-    @property
-    def kinds(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KindCount]:
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedCompositeFieldContainer[Global___KindCount]:
         """Every kind of place or facility that some feature has, commonest first."""
 
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        kind: global___Kind.ValueType = ...,
-        planar: builtins.bool = ...,
-        size: builtins.int = ...,
-        extent: nearwise.v1.common_pb2.Box | None = ...,
-        attributes: collections.abc.Mapping[builtins.str, global___AttributeType.ValueType] | None = ...,
-        words: collections.abc.Iterable[global___WordCount] | None = ...,
-        failure: builtins.str = ...,
-        kinds: collections.abc.Iterable[global___KindCount] | None = ...,
+        name: _builtins.str = ...,
+        kind: Global___Kind.ValueType = ...,
+        planar: _builtins.bool = ...,
+        size: _builtins.int = ...,
+        extent: _common_pb2.Box | None = ...,
+        attributes: _abc.Mapping[_builtins.str, Global___AttributeType.ValueType] | None = ...,
+        words: _abc.Iterable[Global___WordCount] | None = ...,
+        failure: _builtins.str = ...,
+        kinds: _abc.Iterable[Global___KindCount] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["extent", b"extent"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attributes", b"attributes", "extent", b"extent", "failure", b"failure", "kind", b"kind", "kinds", b"kinds", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["extent", b"extent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "extent", b"extent", "failure", b"failure", "kind", b"kind", "kinds", b"kinds", "name", b"name", "planar", b"planar", "size", b"size", "words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Collection = Collection
+Global___Collection: _TypeAlias = Collection  # noqa: Y015
 
-@typing.final
-class KindCount(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class KindCount(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ID_FIELD_NUMBER: builtins.int
-    FEATURES_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """Such as "bus_stop"."""
-    features: builtins.int
+    features: _builtins.int
     """How many features are of this kind or a narrower one."""
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        features: builtins.int = ...,
+        id: _builtins.str = ...,
+        features: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "id", b"id"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___KindCount = KindCount
+Global___KindCount: _TypeAlias = KindCount  # noqa: Y015
 
-@typing.final
-class WordCount(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WordCount(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    WORD_FIELD_NUMBER: builtins.int
-    FEATURES_FIELD_NUMBER: builtins.int
-    word: builtins.str
-    features: builtins.int
+    WORD_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    word: _builtins.str
+    features: _builtins.int
     """How many features have it in their name or text."""
     def __init__(
         self,
         *,
-        word: builtins.str = ...,
-        features: builtins.int = ...,
+        word: _builtins.str = ...,
+        features: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "word", b"word"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "word", b"word"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WordCount = WordCount
+Global___WordCount: _TypeAlias = WordCount  # noqa: Y015
 
-@typing.final
-class Row(google.protobuf.message.Message):
+@_typing.final
+class Row(_message.Message):
     """An object or a feature. It needs lat and lon (x and y in a planar collection), or a shape."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class AttributesEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> nearwise.v1.common_pb2.Value: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _common_pb2.Value: ...
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: nearwise.v1.common_pb2.Value | None = ...,
+            key: _builtins.str = ...,
+            value: _common_pb2.Value | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    LAT_FIELD_NUMBER: builtins.int
-    LON_FIELD_NUMBER: builtins.int
-    X_FIELD_NUMBER: builtins.int
-    Y_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    OTHER_NAMES_FIELD_NUMBER: builtins.int
-    SHAPE_FIELD_NUMBER: builtins.int
-    ATTRIBUTES_FIELD_NUMBER: builtins.int
-    id: builtins.str
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LAT_FIELD_NUMBER: _builtins.int
+    LON_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    OTHER_NAMES_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
     """1 to 1,024 bytes. Never reformatted."""
-    name: builtins.str
+    name: _builtins.str
     """At most 4,096 bytes. Default: none."""
-    lat: builtins.float
+    lat: _builtins.float
     """WGS84 degrees, -90 to 90."""
-    lon: builtins.float
+    lon: _builtins.float
     """WGS84 degrees, -180 to 180."""
-    x: builtins.float
+    x: _builtins.float
     """-10^15 to 10^15."""
-    y: builtins.float
-    text: builtins.str
+    y: _builtins.float
+    text: _builtins.str
     """The words that describe a feature. With other_names, at most 1 MiB. Default: none."""
-    other_names: builtins.str
+    other_names: _builtins.str
     """Searched as part of a feature's name but never shown: translations and brands. Default: none."""
-    shape: builtins.str
+    shape: _builtins.str
     """A line or area as WKT or GeoJSON, longitude first. Get gives WKT. Default: none."""
-    @property
-    def attributes(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, nearwise.v1.common_pb2.Value]:
+    @_builtins.property
+    def attributes(self) -> _containers.MessageMap[_builtins.str, _common_pb2.Value]:
         """An attribute has one type throughout a collection. A Value with no kind is missing."""
 
     def __init__(
         self,
         *,
-        id: builtins.str = ...,
-        name: builtins.str = ...,
-        lat: builtins.float | None = ...,
-        lon: builtins.float | None = ...,
-        x: builtins.float | None = ...,
-        y: builtins.float | None = ...,
-        text: builtins.str = ...,
-        other_names: builtins.str = ...,
-        shape: builtins.str = ...,
-        attributes: collections.abc.Mapping[builtins.str, nearwise.v1.common_pb2.Value] | None = ...,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        lat: _builtins.float | None = ...,
+        lon: _builtins.float | None = ...,
+        x: _builtins.float | None = ...,
+        y: _builtins.float | None = ...,
+        text: _builtins.str = ...,
+        other_names: _builtins.str = ...,
+        shape: _builtins.str = ...,
+        attributes: _abc.Mapping[_builtins.str, _common_pb2.Value] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "attributes", b"attributes", "id", b"id", "lat", b"lat", "lon", b"lon", "name", b"name", "other_names", b"other_names", "shape", b"shape", "text", b"text", "x", b"x", "y", b"y"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lat", b"_lat"]) -> typing.Literal["lat"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lon", b"_lon"]) -> typing.Literal["lon"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x", b"_x"]) -> typing.Literal["x"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "attributes", b"attributes", "id", b"id", "lat", b"lat", "lon", b"lon", "name", b"name", "other_names", b"other_names", "shape", b"shape", "text", b"text", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lat: _TypeAlias = _typing.Literal["lat"]  # noqa: Y015
+    _WhichOneofArgType__lat: _TypeAlias = _typing.Literal["_lat", b"_lat"]  # noqa: Y015
+    _WhichOneofReturnType__lon: _TypeAlias = _typing.Literal["lon"]  # noqa: Y015
+    _WhichOneofArgType__lon: _TypeAlias = _typing.Literal["_lon", b"_lon"]  # noqa: Y015
+    _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
+    _WhichOneofArgType__x: _TypeAlias = _typing.Literal["_x", b"_x"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lat) -> _WhichOneofReturnType__lat | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lon) -> _WhichOneofReturnType__lon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x) -> _WhichOneofReturnType__x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
-global___Row = Row
+Global___Row: _TypeAlias = Row  # noqa: Y015
 
-@typing.final
-class GetRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COLLECTION_FIELD_NUMBER: builtins.int
-    IDS_FIELD_NUMBER: builtins.int
-    MIN_REVISION_FIELD_NUMBER: builtins.int
-    collection: builtins.str
+    COLLECTION_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    collection: _builtins.str
     """Required, unless the server has only one collection."""
-    min_revision: builtins.int
+    min_revision: _builtins.int
     """As in SearchRequest."""
-    @property
-    def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 100,000, whose rows must fit in 16 MiB."""
 
     def __init__(
         self,
         *,
-        collection: builtins.str = ...,
-        ids: collections.abc.Iterable[builtins.str] | None = ...,
-        min_revision: builtins.int = ...,
+        collection: _builtins.str = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        min_revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["collection", b"collection", "ids", b"ids", "min_revision", b"min_revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "ids", b"ids", "min_revision", b"min_revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetRequest = GetRequest
+Global___GetRequest: _TypeAlias = GetRequest  # noqa: Y015
 
-@typing.final
-class GetResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class GetResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    ROWS_FIELD_NUMBER: builtins.int
-    revision: builtins.int
-    @property
-    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Row]:
+    REVISION_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Row]:
         """Those that exist, each once, in the order asked."""
 
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
-        rows: collections.abc.Iterable[global___Row] | None = ...,
+        revision: _builtins.int = ...,
+        rows: _abc.Iterable[Global___Row] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision", "rows", b"rows"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___GetResponse = GetResponse
+Global___GetResponse: _TypeAlias = GetResponse  # noqa: Y015
 
-@typing.final
-class UpsertRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpsertRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COLLECTION_FIELD_NUMBER: builtins.int
-    ROWS_FIELD_NUMBER: builtins.int
-    TABLE_FIELD_NUMBER: builtins.int
-    collection: builtins.str
+    COLLECTION_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    TABLE_FIELD_NUMBER: _builtins.int
+    collection: _builtins.str
     """An existing collection. Required, unless the server has only one."""
-    @property
-    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Row]:
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___Row]:
         """At most 100,000, in 16 MiB, with distinct ids."""
 
-    @property
-    def table(self) -> global___Table:
+    @_builtins.property
+    def table(self) -> Global___Table:
         """In place of rows, with the same limits."""
 
     def __init__(
         self,
         *,
-        collection: builtins.str = ...,
-        rows: collections.abc.Iterable[global___Row] | None = ...,
-        table: global___Table | None = ...,
+        collection: _builtins.str = ...,
+        rows: _abc.Iterable[Global___Row] | None = ...,
+        table: Global___Table | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["table", b"table"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["collection", b"collection", "rows", b"rows", "table", b"table"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "rows", b"rows", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpsertRequest = UpsertRequest
+Global___UpsertRequest: _TypeAlias = UpsertRequest  # noqa: Y015
 
-@typing.final
-class Table(google.protobuf.message.Message):
+@_typing.final
+class Table(_message.Message):
     """Rows under a user's own column names, which are understood as those of an imported file are.
     Every row needs an id and a position.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COLUMNS_FIELD_NUMBER: builtins.int
-    GEOMETRY_FIELD_NUMBER: builtins.int
-    CRS_FIELD_NUMBER: builtins.int
-    geometry: builtins.str
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    GEOMETRY_FIELD_NUMBER: _builtins.int
+    CRS_FIELD_NUMBER: _builtins.int
+    geometry: _builtins.str
     """A column of WKB that holds the rows' positions or shapes. Default: found by its name, if any."""
-    crs: builtins.str
+    crs: _builtins.str
     """That of the positions, such as "EPSG:25833". Default: WGS84."""
-    @property
-    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Column]:
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """Each with as many cells."""
 
     def __init__(
         self,
         *,
-        columns: collections.abc.Iterable[global___Column] | None = ...,
-        geometry: builtins.str = ...,
-        crs: builtins.str = ...,
+        columns: _abc.Iterable[Global___Column] | None = ...,
+        geometry: _builtins.str = ...,
+        crs: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "crs", b"crs", "geometry", b"geometry"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "crs", b"crs", "geometry", b"geometry"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Table = Table
+Global___Table: _TypeAlias = Table  # noqa: Y015
 
-@typing.final
-class Column(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Column(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    PRESENT_FIELD_NUMBER: builtins.int
-    NUMBERS_FIELD_NUMBER: builtins.int
-    TEXTS_FIELD_NUMBER: builtins.int
-    BOOLEANS_FIELD_NUMBER: builtins.int
-    BLOBS_FIELD_NUMBER: builtins.int
-    LISTS_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    @property
-    def present(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+    NAME_FIELD_NUMBER: _builtins.int
+    PRESENT_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
+    TEXTS_FIELD_NUMBER: _builtins.int
+    BOOLEANS_FIELD_NUMBER: _builtins.int
+    BLOBS_FIELD_NUMBER: _builtins.int
+    LISTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def present(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """For each row, whether it has a value. One of the lists below holds those values, in order."""
 
-    @property
-    def numbers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
-    @property
-    def texts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def booleans(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]: ...
-    @property
-    def blobs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
-    @property
-    def lists(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[nearwise.v1.common_pb2.StringList]: ...
+    @_builtins.property
+    def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def booleans(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
+    @_builtins.property
+    def blobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def lists(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.StringList]: ...
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        present: collections.abc.Iterable[builtins.bool] | None = ...,
-        numbers: collections.abc.Iterable[builtins.float] | None = ...,
-        texts: collections.abc.Iterable[builtins.str] | None = ...,
-        booleans: collections.abc.Iterable[builtins.bool] | None = ...,
-        blobs: collections.abc.Iterable[builtins.bytes] | None = ...,
-        lists: collections.abc.Iterable[nearwise.v1.common_pb2.StringList] | None = ...,
+        name: _builtins.str = ...,
+        present: _abc.Iterable[_builtins.bool] | None = ...,
+        numbers: _abc.Iterable[_builtins.float] | None = ...,
+        texts: _abc.Iterable[_builtins.str] | None = ...,
+        booleans: _abc.Iterable[_builtins.bool] | None = ...,
+        blobs: _abc.Iterable[_builtins.bytes] | None = ...,
+        lists: _abc.Iterable[_common_pb2.StringList] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["blobs", b"blobs", "booleans", b"booleans", "lists", b"lists", "name", b"name", "numbers", b"numbers", "present", b"present", "texts", b"texts"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blobs", b"blobs", "booleans", b"booleans", "lists", b"lists", "name", b"name", "numbers", b"numbers", "present", b"present", "texts", b"texts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Column = Column
+Global___Column: _TypeAlias = Column  # noqa: Y015
 
-@typing.final
-class UpsertResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpsertResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The first revision that has the write."""
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpsertResponse = UpsertResponse
+Global___UpsertResponse: _TypeAlias = UpsertResponse  # noqa: Y015
 
-@typing.final
-class UpdateRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COLLECTION_FIELD_NUMBER: builtins.int
-    ROWS_FIELD_NUMBER: builtins.int
-    collection: builtins.str
+    COLLECTION_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    collection: _builtins.str
     """An existing collection. Required, unless the server has only one."""
-    @property
-    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RowUpdate]:
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowUpdate]:
         """At most 100,000, in 16 MiB, with distinct ids."""
 
     def __init__(
         self,
         *,
-        collection: builtins.str = ...,
-        rows: collections.abc.Iterable[global___RowUpdate] | None = ...,
+        collection: _builtins.str = ...,
+        rows: _abc.Iterable[Global___RowUpdate] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["collection", b"collection", "rows", b"rows"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateRequest = UpdateRequest
+Global___UpdateRequest: _TypeAlias = UpdateRequest  # noqa: Y015
 
-@typing.final
-class RowUpdate(google.protobuf.message.Message):
+@_typing.final
+class RowUpdate(_message.Message):
     """Changes to one row. Whatever it does not mention stays as it is."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ROW_FIELD_NUMBER: builtins.int
-    REMOVE_FIELD_NUMBER: builtins.int
-    @property
-    def row(self) -> global___Row:
+    ROW_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def row(self) -> Global___Row:
         """The id, and the fields to set. An attribute whose Value has no kind is removed. A shape with no
         position also moves the row onto that shape.
         """
 
-    @property
-    def remove(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def remove(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Fields to remove: any of "name", "text", "other_names" and "shape"."""
 
     def __init__(
         self,
         *,
-        row: global___Row | None = ...,
-        remove: collections.abc.Iterable[builtins.str] | None = ...,
+        row: Global___Row | None = ...,
+        remove: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["row", b"row"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["remove", b"remove", "row", b"row"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["row", b"row"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["remove", b"remove", "row", b"row"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RowUpdate = RowUpdate
+Global___RowUpdate: _TypeAlias = RowUpdate  # noqa: Y015
 
-@typing.final
-class UpdateResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UpdateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    UPDATED_FIELD_NUMBER: builtins.int
-    SKIPPED_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    UPDATED_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The first revision that has the write."""
-    updated: builtins.int
+    updated: _builtins.int
     """How many rows there were whose ids the collection has, and whose ids it lacks."""
-    skipped: builtins.int
+    skipped: _builtins.int
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
-        updated: builtins.int = ...,
-        skipped: builtins.int = ...,
+        revision: _builtins.int = ...,
+        updated: _builtins.int = ...,
+        skipped: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision", "skipped", b"skipped", "updated", b"updated"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision", "skipped", b"skipped", "updated", b"updated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UpdateResponse = UpdateResponse
+Global___UpdateResponse: _TypeAlias = UpdateResponse  # noqa: Y015
 
-@typing.final
-class DeleteRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    COLLECTION_FIELD_NUMBER: builtins.int
-    IDS_FIELD_NUMBER: builtins.int
-    collection: builtins.str
+    COLLECTION_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    collection: _builtins.str
     """An existing collection. Required, unless the server has only one."""
-    @property
-    def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 100,000. Those that the collection lacks are ignored."""
 
     def __init__(
         self,
         *,
-        collection: builtins.str = ...,
-        ids: collections.abc.Iterable[builtins.str] | None = ...,
+        collection: _builtins.str = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["collection", b"collection", "ids", b"ids"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collection", b"collection", "ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteRequest = DeleteRequest
+Global___DeleteRequest: _TypeAlias = DeleteRequest  # noqa: Y015
 
-@typing.final
-class DeleteResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DeleteResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The first revision that has the write."""
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DeleteResponse = DeleteResponse
+Global___DeleteResponse: _TypeAlias = DeleteResponse  # noqa: Y015
 
-@typing.final
-class CreateCollectionRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateCollectionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
-    PLANAR_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PLANAR_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """Required. No collection may have it yet."""
-    kind: global___Kind.ValueType
+    kind: Global___Kind.ValueType
     """Required."""
-    planar: builtins.bool
+    planar: _builtins.bool
     """Default: false, for WGS84."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
-        kind: global___Kind.ValueType = ...,
-        planar: builtins.bool = ...,
+        name: _builtins.str = ...,
+        kind: Global___Kind.ValueType = ...,
+        planar: _builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["kind", b"kind", "name", b"name", "planar", b"planar"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name", "planar", b"planar"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CreateCollectionRequest = CreateCollectionRequest
+Global___CreateCollectionRequest: _TypeAlias = CreateCollectionRequest  # noqa: Y015
 
-@typing.final
-class CreateCollectionResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class CreateCollectionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The first revision that has the collection."""
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___CreateCollectionResponse = CreateCollectionResponse
+Global___CreateCollectionResponse: _TypeAlias = CreateCollectionResponse  # noqa: Y015
 
-@typing.final
-class DropCollectionRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DropCollectionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    NAME_FIELD_NUMBER: builtins.int
-    name: builtins.str
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
     """Required."""
     def __init__(
         self,
         *,
-        name: builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DropCollectionRequest = DropCollectionRequest
+Global___DropCollectionRequest: _TypeAlias = DropCollectionRequest  # noqa: Y015
 
-@typing.final
-class DropCollectionResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class DropCollectionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The first revision that lacks the collection."""
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revision", b"revision"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___DropCollectionResponse = DropCollectionResponse
-# mypy: disable-error-code="name-defined"
+Global___DropCollectionResponse: _TypeAlias = DropCollectionResponse  # noqa: Y015

@@ -3,29 +3,29 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import nearwise.v1.common_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from nearwise.v1 import common_pb2 as _common_pb2
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Relevance:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _RelevanceEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Relevance.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _RelevanceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Relevance.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     RELEVANCE_UNSPECIFIED: _Relevance.ValueType  # 0
     RELEVANCE_COVERAGE: _Relevance.ValueType  # 1
     """The square of the share of the keywords that it has, rare words counting more. 0 to 1."""
@@ -44,14 +44,14 @@ RELEVANCE_COSINE: Relevance.ValueType  # 2
 """The TF-IDF cosine. 0 to 1."""
 RELEVANCE_COUNT: Relevance.ValueType  # 3
 """The number of keywords that it has."""
-global___Relevance = Relevance
+Global___Relevance: _TypeAlias = Relevance  # noqa: Y015
 
 class _KeywordMatch:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _KeywordMatchEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_KeywordMatch.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _KeywordMatchEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_KeywordMatch.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     KEYWORD_MATCH_UNSPECIFIED: _KeywordMatch.ValueType  # 0
     KEYWORD_MATCH_MOST: _KeywordMatch.ValueType  # 1
     """Those with any keyword; the more, the better."""
@@ -70,14 +70,14 @@ KEYWORD_MATCH_ALL: KeywordMatch.ValueType  # 2
 """Those with every keyword."""
 KEYWORD_MATCH_ANY: KeywordMatch.ValueType  # 3
 """Those with any keyword; the best one counts as if asked alone."""
-global___KeywordMatch = KeywordMatch
+Global___KeywordMatch: _TypeAlias = KeywordMatch  # noqa: Y015
 
 class _Neighborhood:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _NeighborhoodEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Neighborhood.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _NeighborhoodEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Neighborhood.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     NEIGHBORHOOD_UNSPECIFIED: _Neighborhood.ValueType  # 0
     NEIGHBORHOOD_INFLUENCE: _Neighborhood.ValueType  # 1
     """The highest relevance * 2^(-distance / radius), with no cut-off."""
@@ -96,14 +96,14 @@ NEIGHBORHOOD_RANGE: Neighborhood.ValueType  # 2
 """The highest relevance within radius, else 0."""
 NEIGHBORHOOD_NEAREST: Neighborhood.ValueType  # 3
 """The relevance of the nearest match."""
-global___Neighborhood = Neighborhood
+Global___Neighborhood: _TypeAlias = Neighborhood  # noqa: Y015
 
 class _Combine:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _CombineEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Combine.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _CombineEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Combine.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     COMBINE_UNSPECIFIED: _Combine.ValueType  # 0
     COMBINE_PRODUCT: _Combine.ValueType  # 1
     """The product of contribution^weight."""
@@ -122,14 +122,14 @@ COMBINE_SUM: Combine.ValueType  # 2
 """The sum of weight * contribution."""
 COMBINE_MIN: Combine.ValueType  # 3
 """The smallest contribution."""
-global___Combine = Combine
+Global___Combine: _TypeAlias = Combine  # noqa: Y015
 
 class _Algorithm:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _AlgorithmEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Algorithm.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _AlgorithmEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Algorithm.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     ALGORITHM_UNSPECIFIED: _Algorithm.ValueType  # 0
     ALGORITHM_AUTO: _Algorithm.ValueType  # 1
     """The fastest plan for the query."""
@@ -147,14 +147,14 @@ ALGORITHM_PUBLISHED: Algorithm.ValueType  # 2
 """GS-NNA with only the paper's bound. Takes one preference, near, with influence."""
 ALGORITHM_IFA: Algorithm.ValueType  # 3
 """Every object against every matching feature. Refused past 10^9 pairs."""
-global___Algorithm = Algorithm
+Global___Algorithm: _TypeAlias = Algorithm  # noqa: Y015
 
 class _Operator:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _OperatorEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Operator.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _OperatorEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operator.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     OPERATOR_UNSPECIFIED: _Operator.ValueType  # 0
     OPERATOR_EQUAL: _Operator.ValueType  # 1
     OPERATOR_NOT_EQUAL: _Operator.ValueType  # 2
@@ -188,380 +188,425 @@ OPERATOR_HAS: Operator.ValueType  # 9
 """The value is an item of a list, or of a text with ";" between its items."""
 OPERATOR_MISSING: Operator.ValueType  # 10
 OPERATOR_PRESENT: Operator.ValueType  # 11
-global___Operator = Operator
+Global___Operator: _TypeAlias = Operator  # noqa: Y015
 
-@typing.final
-class SearchRequest(google.protobuf.message.Message):
+@_typing.final
+class SearchRequest(_message.Message):
     """Distances are great-circle metres, or the collections' own unit where they are planar."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PREFERENCES_FIELD_NUMBER: builtins.int
-    K_FIELD_NUMBER: builtins.int
-    WHOLE_RANKING_FIELD_NUMBER: builtins.int
-    OBJECTS_FIELD_NUMBER: builtins.int
-    COMBINE_FIELD_NUMBER: builtins.int
-    ALGORITHM_FIELD_NUMBER: builtins.int
-    WHERE_FIELD_NUMBER: builtins.int
-    BBOX_FIELD_NUMBER: builtins.int
-    CIRCLE_FIELD_NUMBER: builtins.int
-    IDS_FIELD_NUMBER: builtins.int
-    MIN_SCORE_FIELD_NUMBER: builtins.int
-    ATTRIBUTES_FIELD_NUMBER: builtins.int
-    RESUME_TOKEN_FIELD_NUMBER: builtins.int
-    ALLOW_NEWER_REVISION_FIELD_NUMBER: builtins.int
-    MIN_REVISION_FIELD_NUMBER: builtins.int
-    ZEROS_FIELD_NUMBER: builtins.int
-    COLUMNS_FIELD_NUMBER: builtins.int
-    WITHIN_FIELD_NUMBER: builtins.int
-    TOTAL_FIELD_NUMBER: builtins.int
-    k: builtins.int
+    PREFERENCES_FIELD_NUMBER: _builtins.int
+    K_FIELD_NUMBER: _builtins.int
+    WHOLE_RANKING_FIELD_NUMBER: _builtins.int
+    OBJECTS_FIELD_NUMBER: _builtins.int
+    COMBINE_FIELD_NUMBER: _builtins.int
+    ALGORITHM_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
+    BBOX_FIELD_NUMBER: _builtins.int
+    CIRCLE_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    MIN_SCORE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    RESUME_TOKEN_FIELD_NUMBER: _builtins.int
+    ALLOW_NEWER_REVISION_FIELD_NUMBER: _builtins.int
+    MIN_REVISION_FIELD_NUMBER: _builtins.int
+    ZEROS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    WITHIN_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    k: _builtins.int
     """At least 1. With a resume_token it counts the hits after the token."""
-    whole_ranking: builtins.bool
+    whole_ranking: _builtins.bool
     """Every object that scores above 0."""
-    objects: builtins.str
+    objects: _builtins.str
     """The collection to rank. May be empty where only one collection holds objects."""
-    combine: global___Combine.ValueType
+    combine: Global___Combine.ValueType
     """Default: product."""
-    algorithm: global___Algorithm.ValueType
+    algorithm: Global___Algorithm.ValueType
     """Default: auto. Each gives the same hits."""
-    min_score: builtins.float
+    min_score: _builtins.float
     """Leave out hits that score less than this. At least 0. Default: 0."""
-    resume_token: builtins.str
+    resume_token: _builtins.str
     """From a SearchResponse: go on after that message's last hit, at the same revision and with the
     next rank. Only limit, algorithm, attributes, columns, labels, total and min_revision may
     differ from the first request.
     A revision is kept for 60 s after it was last served; then the reason is REVISION_EXPIRED.
     """
-    allow_newer_revision: builtins.bool
+    allow_newer_revision: _builtins.bool
     """Where the token's revision has expired, go on from its place in the ranking on the newest data,
     in which an object whose score has changed can be missed or repeated. Default: false.
     """
-    min_revision: builtins.int
+    min_revision: _builtins.int
     """Read this revision or a later one, such as that of a write made through another server. A server
     that is behind waits up to 5 s; then the reason is REVISION_NOT_REACHED. A server of plain
     files ignores it. Default: any.
     """
-    zeros: builtins.bool
+    zeros: _builtins.bool
     """Also send the selected objects that score 0 or fail a required rule: last, by id, with a score
     of 0 and whatever matches they have. A min_score above 0 still leaves them out. Default: false.
     """
-    columns: builtins.bool
+    columns: _builtins.bool
     """Send hits as HitColumns, which is many times quicker for a long ranking. Default: false, for
     Hit messages.
     """
-    within: builtins.str
+    within: _builtins.str
     """Rank only objects in these polygons, edges included, as WKT or GeoJSON with longitude first. At
     most 100,000 vertices. Features outside them still count. Default: anywhere.
     """
-    total: builtins.bool
+    total: _builtins.bool
     """Count the hits of the whole ranking, for SearchHeader.total. Not in a watch. Default: false."""
-    @property
-    def preferences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Preference]:
+    @_builtins.property
+    def preferences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Preference]:
         """1 to 16."""
 
-    @property
-    def where(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]:
+    @_builtins.property
+    def where(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
         """Rank only objects that meet all of these. At most 64, counting those in any_of."""
 
-    @property
-    def bbox(self) -> nearwise.v1.common_pb2.Box:
+    @_builtins.property
+    def bbox(self) -> _common_pb2.Box:
         """Rank only objects in this box. Features outside it still count. Default: anywhere."""
 
-    @property
-    def circle(self) -> global___Circle:
+    @_builtins.property
+    def circle(self) -> Global___Circle:
         """Rank only objects in this circle. Features outside it still count. Default: anywhere."""
 
-    @property
-    def ids(self) -> nearwise.v1.common_pb2.StringList:
+    @_builtins.property
+    def ids(self) -> _common_pb2.StringList:
         """Rank only objects with these ids, of which unknown ones are ignored. At most 100,000.
         Unset is every object; empty is none.
         """
 
-    @property
-    def attributes(self) -> nearwise.v1.common_pb2.StringList:
+    @_builtins.property
+    def attributes(self) -> _common_pb2.StringList:
         """The attributes to send with each hit. Unset is all of them; empty is none."""
 
     def __init__(
         self,
         *,
-        preferences: collections.abc.Iterable[global___Preference] | None = ...,
-        k: builtins.int = ...,
-        whole_ranking: builtins.bool = ...,
-        objects: builtins.str = ...,
-        combine: global___Combine.ValueType = ...,
-        algorithm: global___Algorithm.ValueType = ...,
-        where: collections.abc.Iterable[global___Condition] | None = ...,
-        bbox: nearwise.v1.common_pb2.Box | None = ...,
-        circle: global___Circle | None = ...,
-        ids: nearwise.v1.common_pb2.StringList | None = ...,
-        min_score: builtins.float = ...,
-        attributes: nearwise.v1.common_pb2.StringList | None = ...,
-        resume_token: builtins.str = ...,
-        allow_newer_revision: builtins.bool = ...,
-        min_revision: builtins.int = ...,
-        zeros: builtins.bool = ...,
-        columns: builtins.bool = ...,
-        within: builtins.str | None = ...,
-        total: builtins.bool = ...,
+        preferences: _abc.Iterable[Global___Preference] | None = ...,
+        k: _builtins.int = ...,
+        whole_ranking: _builtins.bool = ...,
+        objects: _builtins.str = ...,
+        combine: Global___Combine.ValueType = ...,
+        algorithm: Global___Algorithm.ValueType = ...,
+        where: _abc.Iterable[Global___Condition] | None = ...,
+        bbox: _common_pb2.Box | None = ...,
+        circle: Global___Circle | None = ...,
+        ids: _common_pb2.StringList | None = ...,
+        min_score: _builtins.float = ...,
+        attributes: _common_pb2.StringList | None = ...,
+        resume_token: _builtins.str = ...,
+        allow_newer_revision: _builtins.bool = ...,
+        min_revision: _builtins.int = ...,
+        zeros: _builtins.bool = ...,
+        columns: _builtins.bool = ...,
+        within: _builtins.str | None = ...,
+        total: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_within", b"_within", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "ids", b"ids", "k", b"k", "limit", b"limit", "whole_ranking", b"whole_ranking", "within", b"within"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "total", b"total", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_within", b"_within"]) -> typing.Literal["within"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["limit", b"limit"]) -> typing.Literal["k", "whole_ranking"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "ids", b"ids", "k", b"k", "limit", b"limit", "whole_ranking", b"whole_ranking", "within", b"within"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "total", b"total", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__within: _TypeAlias = _typing.Literal["within"]  # noqa: Y015
+    _WhichOneofArgType__within: _TypeAlias = _typing.Literal["_within", b"_within"]  # noqa: Y015
+    _WhichOneofReturnType_limit: _TypeAlias = _typing.Literal["k", "whole_ranking"]  # noqa: Y015
+    _WhichOneofArgType_limit: _TypeAlias = _typing.Literal["limit", b"limit"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__within) -> _WhichOneofReturnType__within | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_limit) -> _WhichOneofReturnType_limit | None: ...
 
-global___SearchRequest = SearchRequest
+Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 
-@typing.final
-class Preference(google.protobuf.message.Message):
+@_typing.final
+class Preference(_message.Message):
     """One wish: to be near, or away from, features that match some keywords or a point; or to have a low
     or high number.
     """
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KEYWORDS_FIELD_NUMBER: builtins.int
-    AWAY_FIELD_NUMBER: builtins.int
-    RADIUS_FIELD_NUMBER: builtins.int
-    WEIGHT_FIELD_NUMBER: builtins.int
-    RELEVANCE_FIELD_NUMBER: builtins.int
-    MATCH_FIELD_NUMBER: builtins.int
-    NEIGHBORHOOD_FIELD_NUMBER: builtins.int
-    REQUIRED_FIELD_NUMBER: builtins.int
-    OFFSET_FIELD_NUMBER: builtins.int
-    QUALITY_FIELD_NUMBER: builtins.int
-    EXCLUDE_SAME_ID_FIELD_NUMBER: builtins.int
-    FEATURES_FIELD_NUMBER: builtins.int
-    WHERE_FIELD_NUMBER: builtins.int
-    LABEL_FIELD_NUMBER: builtins.int
-    LITERAL_FIELD_NUMBER: builtins.int
-    MANY_FIELD_NUMBER: builtins.int
-    QUALITY_SCALE_FIELD_NUMBER: builtins.int
-    LAT_FIELD_NUMBER: builtins.int
-    LON_FIELD_NUMBER: builtins.int
-    X_FIELD_NUMBER: builtins.int
-    Y_FIELD_NUMBER: builtins.int
-    LOWER_FIELD_NUMBER: builtins.int
-    HIGHER_FIELD_NUMBER: builtins.int
-    GOOD_FIELD_NUMBER: builtins.int
-    SCALE_FIELD_NUMBER: builtins.int
-    keywords: builtins.str
+    KEYWORDS_FIELD_NUMBER: _builtins.int
+    AWAY_FIELD_NUMBER: _builtins.int
+    RADIUS_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    RELEVANCE_FIELD_NUMBER: _builtins.int
+    MATCH_FIELD_NUMBER: _builtins.int
+    NEIGHBORHOOD_FIELD_NUMBER: _builtins.int
+    REQUIRED_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    QUALITY_FIELD_NUMBER: _builtins.int
+    EXCLUDE_SAME_ID_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    LITERAL_FIELD_NUMBER: _builtins.int
+    MANY_FIELD_NUMBER: _builtins.int
+    QUALITY_SCALE_FIELD_NUMBER: _builtins.int
+    LAT_FIELD_NUMBER: _builtins.int
+    LON_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    HIGHER_FIELD_NUMBER: _builtins.int
+    GOOD_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    keywords: _builtins.str
     """1 to 64 distinct words in at most 4,096 bytes. Case, accents and English plurals do not matter.
     docs/wishes.md says how they are read. May be empty with a where: every feature that passes then
     matches fully.
     """
-    away: builtins.bool
+    away: _builtins.bool
     """Contribute 1 - s in place of s. Not with count relevance or the nearest neighborhood.
     Default: false.
     """
-    radius: builtins.float
+    radius: _builtins.float
     """Where influence has halved, or range ends (inclusive). Metres, 10^-30 to 10^30. Default: 500."""
-    weight: builtins.float
+    weight: _builtins.float
     """10^-30 to 10^30; only 1 with COMBINE_MIN. Default: 1."""
-    relevance: global___Relevance.ValueType
+    relevance: Global___Relevance.ValueType
     """Default: coverage."""
-    match: global___KeywordMatch.ValueType
+    match: Global___KeywordMatch.ValueType
     """Default: most, or any with away."""
-    neighborhood: global___Neighborhood.ValueType
+    neighborhood: Global___Neighborhood.ValueType
     """Default: influence."""
-    required: builtins.bool
+    required: _builtins.bool
     """Also drop each object with no match within radius (with away: with one). Default: false."""
-    offset: builtins.float
+    offset: _builtins.float
     """Influence starts to fall only past this distance. Metres, 0 to 10^30; only 0 with the other
     neighborhoods. Default: 0.
     """
-    quality: builtins.str
+    quality: _builtins.str
     """A number attribute of the features, from 0 to quality_scale, whose share of that multiplies
     relevance. Missing counts as 0. Default: none.
     """
-    exclude_same_id: builtins.bool
+    exclude_same_id: _builtins.bool
     """A feature never counts for the object that has its id. Default: false."""
-    features: builtins.str
+    features: _builtins.str
     """The collection to match. May be empty where only one collection holds features."""
-    label: builtins.str
+    label: _builtins.str
     """What a client calls this preference's columns in a table: "shop" gives shop_distance. At most
     256 bytes, and unlike the others'. Default: match1, match2 and so on.
     """
-    literal: builtins.bool
+    literal: _builtins.bool
     """Read the keywords as plain words, with no kinds, names, alternatives or repairs, as cosine and
     count always do. Default: false.
     """
-    many: builtins.int
+    many: _builtins.int
     """s is the mean of what so many features give, a missing one counting as 0, and required needs so
     many. 1 to 32; only 1 with the nearest neighborhood. Default: 1.
     """
-    quality_scale: builtins.float
+    quality_scale: _builtins.float
     """The highest quality, such as 5 for stars. 10^-30 to 10^30. Default: 1."""
-    lat: builtins.float
+    lat: _builtins.float
     """In place of keywords: one point, whose relevance is 1. WGS84 degrees, or x and y for a planar
     collection. It takes away, radius, weight, neighborhood, required, offset and label.
     """
-    lon: builtins.float
-    x: builtins.float
-    y: builtins.float
-    lower: builtins.str
+    lon: _builtins.float
+    x: _builtins.float
+    y: _builtins.float
+    lower: _builtins.str
     """In place of keywords, one of these: a number attribute of the objects. s is 1 at good or better,
     and halves with each scale that the number falls short. A missing number gives 0.5. It takes
     weight and label, and has no match.
     """
-    higher: builtins.str
-    good: builtins.float
+    higher: _builtins.str
+    good: _builtins.float
     """Required with lower or higher. Finite."""
-    scale: builtins.float
+    scale: _builtins.float
     """Required with lower or higher. 10^-30 to 10^30."""
-    @property
-    def where(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]:
+    @_builtins.property
+    def where(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
         """Count only features that meet all of these. At most 64, counting those in any_of."""
 
     def __init__(
         self,
         *,
-        keywords: builtins.str = ...,
-        away: builtins.bool = ...,
-        radius: builtins.float | None = ...,
-        weight: builtins.float | None = ...,
-        relevance: global___Relevance.ValueType = ...,
-        match: global___KeywordMatch.ValueType = ...,
-        neighborhood: global___Neighborhood.ValueType = ...,
-        required: builtins.bool = ...,
-        offset: builtins.float = ...,
-        quality: builtins.str = ...,
-        exclude_same_id: builtins.bool = ...,
-        features: builtins.str = ...,
-        where: collections.abc.Iterable[global___Condition] | None = ...,
-        label: builtins.str = ...,
-        literal: builtins.bool = ...,
-        many: builtins.int | None = ...,
-        quality_scale: builtins.float | None = ...,
-        lat: builtins.float | None = ...,
-        lon: builtins.float | None = ...,
-        x: builtins.float | None = ...,
-        y: builtins.float | None = ...,
-        lower: builtins.str = ...,
-        higher: builtins.str = ...,
-        good: builtins.float | None = ...,
-        scale: builtins.float | None = ...,
+        keywords: _builtins.str = ...,
+        away: _builtins.bool = ...,
+        radius: _builtins.float | None = ...,
+        weight: _builtins.float | None = ...,
+        relevance: Global___Relevance.ValueType = ...,
+        match: Global___KeywordMatch.ValueType = ...,
+        neighborhood: Global___Neighborhood.ValueType = ...,
+        required: _builtins.bool = ...,
+        offset: _builtins.float = ...,
+        quality: _builtins.str = ...,
+        exclude_same_id: _builtins.bool = ...,
+        features: _builtins.str = ...,
+        where: _abc.Iterable[Global___Condition] | None = ...,
+        label: _builtins.str = ...,
+        literal: _builtins.bool = ...,
+        many: _builtins.int | None = ...,
+        quality_scale: _builtins.float | None = ...,
+        lat: _builtins.float | None = ...,
+        lon: _builtins.float | None = ...,
+        x: _builtins.float | None = ...,
+        y: _builtins.float | None = ...,
+        lower: _builtins.str = ...,
+        higher: _builtins.str = ...,
+        good: _builtins.float | None = ...,
+        scale: _builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "good", b"good", "lat", b"lat", "lon", b"lon", "many", b"many", "quality_scale", b"quality_scale", "radius", b"radius", "scale", b"scale", "weight", b"weight", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "good", b"good", "higher", b"higher", "keywords", b"keywords", "label", b"label", "lat", b"lat", "literal", b"literal", "lon", b"lon", "lower", b"lower", "many", b"many", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "quality_scale", b"quality_scale", "radius", b"radius", "relevance", b"relevance", "required", b"required", "scale", b"scale", "weight", b"weight", "where", b"where", "x", b"x", "y", b"y"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_good", b"_good"]) -> typing.Literal["good"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lat", b"_lat"]) -> typing.Literal["lat"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lon", b"_lon"]) -> typing.Literal["lon"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_many", b"_many"]) -> typing.Literal["many"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_quality_scale", b"_quality_scale"]) -> typing.Literal["quality_scale"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_radius", b"_radius"]) -> typing.Literal["radius"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_weight", b"_weight"]) -> typing.Literal["weight"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x", b"_x"]) -> typing.Literal["x"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "good", b"good", "lat", b"lat", "lon", b"lon", "many", b"many", "quality_scale", b"quality_scale", "radius", b"radius", "scale", b"scale", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "good", b"good", "higher", b"higher", "keywords", b"keywords", "label", b"label", "lat", b"lat", "literal", b"literal", "lon", b"lon", "lower", b"lower", "many", b"many", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "quality_scale", b"quality_scale", "radius", b"radius", "relevance", b"relevance", "required", b"required", "scale", b"scale", "weight", b"weight", "where", b"where", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__good: _TypeAlias = _typing.Literal["good"]  # noqa: Y015
+    _WhichOneofArgType__good: _TypeAlias = _typing.Literal["_good", b"_good"]  # noqa: Y015
+    _WhichOneofReturnType__lat: _TypeAlias = _typing.Literal["lat"]  # noqa: Y015
+    _WhichOneofArgType__lat: _TypeAlias = _typing.Literal["_lat", b"_lat"]  # noqa: Y015
+    _WhichOneofReturnType__lon: _TypeAlias = _typing.Literal["lon"]  # noqa: Y015
+    _WhichOneofArgType__lon: _TypeAlias = _typing.Literal["_lon", b"_lon"]  # noqa: Y015
+    _WhichOneofReturnType__many: _TypeAlias = _typing.Literal["many"]  # noqa: Y015
+    _WhichOneofArgType__many: _TypeAlias = _typing.Literal["_many", b"_many"]  # noqa: Y015
+    _WhichOneofReturnType__quality_scale: _TypeAlias = _typing.Literal["quality_scale"]  # noqa: Y015
+    _WhichOneofArgType__quality_scale: _TypeAlias = _typing.Literal["_quality_scale", b"_quality_scale"]  # noqa: Y015
+    _WhichOneofReturnType__radius: _TypeAlias = _typing.Literal["radius"]  # noqa: Y015
+    _WhichOneofArgType__radius: _TypeAlias = _typing.Literal["_radius", b"_radius"]  # noqa: Y015
+    _WhichOneofReturnType__scale: _TypeAlias = _typing.Literal["scale"]  # noqa: Y015
+    _WhichOneofArgType__scale: _TypeAlias = _typing.Literal["_scale", b"_scale"]  # noqa: Y015
+    _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
+    _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
+    _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
+    _WhichOneofArgType__x: _TypeAlias = _typing.Literal["_x", b"_x"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__good) -> _WhichOneofReturnType__good | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lat) -> _WhichOneofReturnType__lat | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lon) -> _WhichOneofReturnType__lon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__many) -> _WhichOneofReturnType__many | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__quality_scale) -> _WhichOneofReturnType__quality_scale | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__radius) -> _WhichOneofReturnType__radius | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scale) -> _WhichOneofReturnType__scale | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x) -> _WhichOneofReturnType__x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
-global___Preference = Preference
+Global___Preference: _TypeAlias = Preference  # noqa: Y015
 
-@typing.final
-class Condition(google.protobuf.message.Message):
+@_typing.final
+class Condition(_message.Message):
     """A test of one attribute. Except with OPERATOR_MISSING, it is false where that is missing."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ATTRIBUTE_FIELD_NUMBER: builtins.int
-    OPERATOR_FIELD_NUMBER: builtins.int
-    VALUES_FIELD_NUMBER: builtins.int
-    ANY_OF_FIELD_NUMBER: builtins.int
-    attribute: builtins.str
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    OPERATOR_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    ANY_OF_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
     """One that the collection has, or "id" or "name". Case matters only where it tells two apart."""
-    operator: global___Operator.ValueType
+    operator: Global___Operator.ValueType
     """Required."""
-    @property
-    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[nearwise.v1.common_pb2.Value]:
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Value]:
         """Of the attribute's type, or texts for a list. Exactly one; up to 10,000 with OPERATOR_IN and
         OPERATOR_NOT_IN; none with OPERATOR_MISSING and OPERATOR_PRESENT. A date is ISO text. Ordering a
         text attribute by a number compares the cells that read as numbers, and is false for the rest.
         """
 
-    @property
-    def any_of(self) -> global___AnyOf:
+    @_builtins.property
+    def any_of(self) -> Global___AnyOf:
         """In place of the three fields above."""
 
     def __init__(
         self,
         *,
-        attribute: builtins.str = ...,
-        operator: global___Operator.ValueType = ...,
-        values: collections.abc.Iterable[nearwise.v1.common_pb2.Value] | None = ...,
-        any_of: global___AnyOf | None = ...,
+        attribute: _builtins.str = ...,
+        operator: Global___Operator.ValueType = ...,
+        values: _abc.Iterable[_common_pb2.Value] | None = ...,
+        any_of: Global___AnyOf | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["any_of", b"any_of"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["any_of", b"any_of", "attribute", b"attribute", "operator", b"operator", "values", b"values"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["any_of", b"any_of"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_of", b"any_of", "attribute", b"attribute", "operator", b"operator", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Condition = Condition
+Global___Condition: _TypeAlias = Condition  # noqa: Y015
 
-@typing.final
-class AnyOf(google.protobuf.message.Message):
+@_typing.final
+class AnyOf(_message.Message):
     """Holds if any of its conditions does, and so never if it has none. Nests up to 8 deep."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    CONDITIONS_FIELD_NUMBER: builtins.int
-    @property
-    def conditions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]: ...
+    CONDITIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def conditions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]: ...
     def __init__(
         self,
         *,
-        conditions: collections.abc.Iterable[global___Condition] | None = ...,
+        conditions: _abc.Iterable[Global___Condition] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["conditions", b"conditions"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conditions", b"conditions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___AnyOf = AnyOf
+Global___AnyOf: _TypeAlias = AnyOf  # noqa: Y015
 
-@typing.final
-class Circle(google.protobuf.message.Message):
+@_typing.final
+class Circle(_message.Message):
     """A disc, edge included. Its centre is lat and lon, or x and y for a planar collection."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    LAT_FIELD_NUMBER: builtins.int
-    LON_FIELD_NUMBER: builtins.int
-    X_FIELD_NUMBER: builtins.int
-    Y_FIELD_NUMBER: builtins.int
-    RADIUS_FIELD_NUMBER: builtins.int
-    lat: builtins.float
+    LAT_FIELD_NUMBER: _builtins.int
+    LON_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    RADIUS_FIELD_NUMBER: _builtins.int
+    lat: _builtins.float
     """Degrees, -90 to 90."""
-    lon: builtins.float
+    lon: _builtins.float
     """Degrees, -180 to 180."""
-    x: builtins.float
-    y: builtins.float
-    radius: builtins.float
+    x: _builtins.float
+    y: _builtins.float
+    radius: _builtins.float
     """Metres, 10^-30 to 10^30. Required."""
     def __init__(
         self,
         *,
-        lat: builtins.float | None = ...,
-        lon: builtins.float | None = ...,
-        x: builtins.float | None = ...,
-        y: builtins.float | None = ...,
-        radius: builtins.float = ...,
+        lat: _builtins.float | None = ...,
+        lon: _builtins.float | None = ...,
+        x: _builtins.float | None = ...,
+        y: _builtins.float | None = ...,
+        radius: _builtins.float = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "radius", b"radius", "x", b"x", "y", b"y"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lat", b"_lat"]) -> typing.Literal["lat"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lon", b"_lon"]) -> typing.Literal["lon"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x", b"_x"]) -> typing.Literal["x"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "radius", b"radius", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lat: _TypeAlias = _typing.Literal["lat"]  # noqa: Y015
+    _WhichOneofArgType__lat: _TypeAlias = _typing.Literal["_lat", b"_lat"]  # noqa: Y015
+    _WhichOneofReturnType__lon: _TypeAlias = _typing.Literal["lon"]  # noqa: Y015
+    _WhichOneofArgType__lon: _TypeAlias = _typing.Literal["_lon", b"_lon"]  # noqa: Y015
+    _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
+    _WhichOneofArgType__x: _TypeAlias = _typing.Literal["_x", b"_x"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lat) -> _WhichOneofReturnType__lat | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lon) -> _WhichOneofReturnType__lon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x) -> _WhichOneofReturnType__x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
-global___Circle = Circle
+Global___Circle: _TypeAlias = Circle  # noqa: Y015

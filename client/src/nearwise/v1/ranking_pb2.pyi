@@ -3,31 +3,31 @@
 isort:skip_file
 """
 
-import builtins
-import collections.abc
-import google.protobuf.descriptor
-import google.protobuf.internal.containers
-import google.protobuf.internal.enum_type_wrapper
-import google.protobuf.message
-import nearwise.v1.common_pb2
-import nearwise.v1.errors_pb2
-import nearwise.v1.query_pb2
+from collections import abc as _abc
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from nearwise.v1 import common_pb2 as _common_pb2
+from nearwise.v1 import errors_pb2 as _errors_pb2
+from nearwise.v1 import query_pb2 as _query_pb2
+import builtins as _builtins
 import sys
-import typing
+import typing as _typing
 
-if sys.version_info >= (3, 10):
-    import typing as typing_extensions
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    import typing_extensions
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+DESCRIPTOR: _descriptor.FileDescriptor
 
 class _How:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _HowEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_How.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _HowEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_How.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     HOW_UNSPECIFIED: _How.ValueType  # 0
     HOW_KIND: _How.ValueType  # 1
     """A kind of place, or a facility."""
@@ -51,14 +51,14 @@ HOW_SPELLING: How.ValueType  # 4
 """A kind, name or word, after a repair."""
 HOW_UNKNOWN: How.ValueType  # 5
 """Neither in the data nor in the table of kinds."""
-global___How = How
+Global___How: _TypeAlias = How  # noqa: Y015
 
 class _Plan:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
 
-class _PlanEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Plan.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+class _PlanEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Plan.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
     PLAN_UNSPECIFIED: _Plan.ValueType  # 0
     PLAN_FEATURE_DRIVEN: _Plan.ValueType  # 1
     """From the best features to the objects near them (GS-NNA)."""
@@ -80,37 +80,37 @@ PLAN_MIXED: Plan.ValueType  # 3
 """Began feature-driven and changed plan on the way."""
 PLAN_EXHAUSTIVE: Plan.ValueType  # 4
 """Every object against every matching feature (IFA)."""
-global___Plan = Plan
+Global___Plan: _TypeAlias = Plan  # noqa: Y015
 
-@typing.final
-class SearchResponse(google.protobuf.message.Message):
+@_typing.final
+class SearchResponse(_message.Message):
     """The next part of a ranking. One message can be both the first and the last."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    HEADER_FIELD_NUMBER: builtins.int
-    HITS_FIELD_NUMBER: builtins.int
-    RESUME_TOKEN_FIELD_NUMBER: builtins.int
-    STATS_FIELD_NUMBER: builtins.int
-    COLUMNS_FIELD_NUMBER: builtins.int
-    resume_token: builtins.str
+    HEADER_FIELD_NUMBER: _builtins.int
+    HITS_FIELD_NUMBER: _builtins.int
+    RESUME_TOKEN_FIELD_NUMBER: _builtins.int
+    STATS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    resume_token: _builtins.str
     """Goes on after the last of these hits. Empty where there are none. Opaque and URL-safe."""
-    @property
-    def header(self) -> global___SearchHeader:
+    @_builtins.property
+    def header(self) -> Global___SearchHeader:
         """In the first message only."""
 
-    @property
-    def hits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hit]:
+    @_builtins.property
+    def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
         """By higher score, then smaller total distance to the features that explain the near preferences,
         then smaller id as UTF-8 bytes. About 1 MiB at most, unless a single hit is larger.
         """
 
-    @property
-    def stats(self) -> global___SearchStats:
+    @_builtins.property
+    def stats(self) -> Global___SearchStats:
         """In the last message only."""
 
-    @property
-    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HitColumns]:
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___HitColumns]:
         """In place of hits, if the request asked for columns. A stream then has at least one, even if it
         finds nothing.
         """
@@ -118,230 +118,262 @@ class SearchResponse(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        header: global___SearchHeader | None = ...,
-        hits: collections.abc.Iterable[global___Hit] | None = ...,
-        resume_token: builtins.str = ...,
-        stats: global___SearchStats | None = ...,
-        columns: collections.abc.Iterable[global___HitColumns] | None = ...,
+        header: Global___SearchHeader | None = ...,
+        hits: _abc.Iterable[Global___Hit] | None = ...,
+        resume_token: _builtins.str = ...,
+        stats: Global___SearchStats | None = ...,
+        columns: _abc.Iterable[Global___HitColumns] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["header", b"header", "stats", b"stats"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "header", b"header", "hits", b"hits", "resume_token", b"resume_token", "stats", b"stats"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["header", b"header", "stats", b"stats"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "header", b"header", "hits", b"hits", "resume_token", b"resume_token", "stats", b"stats"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SearchResponse = SearchResponse
+Global___SearchResponse: _TypeAlias = SearchResponse  # noqa: Y015
 
-@typing.final
-class SearchHeader(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SearchHeader(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    UNKNOWN_KEYWORDS_FIELD_NUMBER: builtins.int
-    READINGS_FIELD_NUMBER: builtins.int
-    TOTAL_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    UNKNOWN_KEYWORDS_FIELD_NUMBER: _builtins.int
+    READINGS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """The one revision that the whole stream reads. For plain files, a hash of their content."""
-    total: builtins.int
+    total: _builtins.int
     """If the request asked for it: how many hits the whole ranking has, whatever k and resume_token."""
-    @property
-    def unknown_keywords(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnknownKeyword]:
+    @_builtins.property
+    def unknown_keywords(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnknownKeyword]:
         """The words, kinds and names that no feature has."""
 
-    @property
-    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reading]:
+    @_builtins.property
+    def readings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reading]:
         """One for each preference, in their order."""
 
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
-        unknown_keywords: collections.abc.Iterable[global___UnknownKeyword] | None = ...,
-        readings: collections.abc.Iterable[global___Reading] | None = ...,
-        total: builtins.int | None = ...,
+        revision: _builtins.int = ...,
+        unknown_keywords: _abc.Iterable[Global___UnknownKeyword] | None = ...,
+        readings: _abc.Iterable[Global___Reading] | None = ...,
+        total: _builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_total", b"_total", "total", b"total"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_total", b"_total", "readings", b"readings", "revision", b"revision", "total", b"total", "unknown_keywords", b"unknown_keywords"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["_total", b"_total"]) -> typing.Literal["total"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "total", b"total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_total", b"_total", "readings", b"readings", "revision", b"revision", "total", b"total", "unknown_keywords", b"unknown_keywords"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__total: _TypeAlias = _typing.Literal["total"]  # noqa: Y015
+    _WhichOneofArgType__total: _TypeAlias = _typing.Literal["_total", b"_total"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__total) -> _WhichOneofReturnType__total | None: ...
 
-global___SearchHeader = SearchHeader
+Global___SearchHeader: _TypeAlias = SearchHeader  # noqa: Y015
 
-@typing.final
-class Reading(google.protobuf.message.Message):
+@_typing.final
+class Reading(_message.Message):
     """How a preference's keywords were understood."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TERMS_FIELD_NUMBER: builtins.int
-    @property
-    def terms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Term]:
+    TERMS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def terms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Term]:
         """In the order typed, without filler or repeats."""
 
     def __init__(
         self,
         *,
-        terms: collections.abc.Iterable[global___Term] | None = ...,
+        terms: _abc.Iterable[Global___Term] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["terms", b"terms"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Reading = Reading
+Global___Reading: _TypeAlias = Reading  # noqa: Y015
 
-@typing.final
-class Term(google.protobuf.message.Message):
+@_typing.final
+class Term(_message.Message):
     """What counts as one keyword in a score."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    TEXT_FIELD_NUMBER: builtins.int
-    MEANING_FIELD_NUMBER: builtins.int
-    HOW_FIELD_NUMBER: builtins.int
-    PLACES_FIELD_NUMBER: builtins.int
-    ALTERNATIVES_FIELD_NUMBER: builtins.int
-    text: builtins.str
+    TEXT_FIELD_NUMBER: _builtins.int
+    MEANING_FIELD_NUMBER: _builtins.int
+    HOW_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
+    ALTERNATIVES_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
     """As it was typed."""
-    meaning: builtins.str
+    meaning: _builtins.str
     """A kind's id, or the name or word as it was looked up."""
-    how: global___How.ValueType
-    places: builtins.int
+    how: Global___How.ValueType
+    places: _builtins.int
     """How many features have it, before any where."""
-    @property
-    def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Term]:
+    @_builtins.property
+    def alternatives(self) -> _containers.RepeatedCompositeFieldContainer[Global___Term]:
         """The terms that "or" joined into this one, if any."""
 
     def __init__(
         self,
         *,
-        text: builtins.str = ...,
-        meaning: builtins.str = ...,
-        how: global___How.ValueType = ...,
-        places: builtins.int = ...,
-        alternatives: collections.abc.Iterable[global___Term] | None = ...,
+        text: _builtins.str = ...,
+        meaning: _builtins.str = ...,
+        how: Global___How.ValueType = ...,
+        places: _builtins.int = ...,
+        alternatives: _abc.Iterable[Global___Term] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["alternatives", b"alternatives", "how", b"how", "meaning", b"meaning", "places", b"places", "text", b"text"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternatives", b"alternatives", "how", b"how", "meaning", b"meaning", "places", b"places", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Term = Term
+Global___Term: _TypeAlias = Term  # noqa: Y015
 
-@typing.final
-class UnknownKeyword(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class UnknownKeyword(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    KEYWORD_FIELD_NUMBER: builtins.int
-    SUGGESTION_FIELD_NUMBER: builtins.int
-    keyword: builtins.str
+    KEYWORD_FIELD_NUMBER: _builtins.int
+    SUGGESTION_FIELD_NUMBER: _builtins.int
+    keyword: _builtins.str
     """As it was typed."""
-    suggestion: builtins.str
+    suggestion: _builtins.str
     """A similar word that features do have, or empty. Only the first three words get one."""
     def __init__(
         self,
         *,
-        keyword: builtins.str = ...,
-        suggestion: builtins.str = ...,
+        keyword: _builtins.str = ...,
+        suggestion: _builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["keyword", b"keyword", "suggestion", b"suggestion"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keyword", b"keyword", "suggestion", b"suggestion"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___UnknownKeyword = UnknownKeyword
+Global___UnknownKeyword: _TypeAlias = UnknownKeyword  # noqa: Y015
 
-@typing.final
-class Hit(google.protobuf.message.Message):
+@_typing.final
+class Hit(_message.Message):
     """A ranked object. It has lat and lon, or x and y if its collection is planar."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    @typing.final
-    class AttributesEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
 
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        @property
-        def value(self) -> nearwise.v1.common_pb2.Value: ...
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _common_pb2.Value: ...
         def __init__(
             self,
             *,
-            key: builtins.str = ...,
-            value: nearwise.v1.common_pb2.Value | None = ...,
+            key: _builtins.str = ...,
+            value: _common_pb2.Value | None = ...,
         ) -> None: ...
-        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    RANK_FIELD_NUMBER: builtins.int
-    ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    LAT_FIELD_NUMBER: builtins.int
-    LON_FIELD_NUMBER: builtins.int
-    X_FIELD_NUMBER: builtins.int
-    Y_FIELD_NUMBER: builtins.int
-    ATTRIBUTES_FIELD_NUMBER: builtins.int
-    MATCHES_FIELD_NUMBER: builtins.int
-    rank: builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    LAT_FIELD_NUMBER: _builtins.int
+    LON_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    rank: _builtins.int
     """From 1. Goes on counting after a resume_token."""
-    id: builtins.str
-    name: builtins.str
+    id: _builtins.str
+    name: _builtins.str
     """Empty where it has none."""
-    score: builtins.float
+    score: _builtins.float
     """Above 0, though one too small for a double is sent as 0. With zeros, the last hits have 0."""
-    lat: builtins.float
+    lat: _builtins.float
     """WGS84 degrees."""
-    lon: builtins.float
-    x: builtins.float
-    y: builtins.float
-    @property
-    def attributes(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, nearwise.v1.common_pb2.Value]: ...
-    @property
-    def matches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Match]:
+    lon: _builtins.float
+    x: _builtins.float
+    y: _builtins.float
+    @_builtins.property
+    def attributes(self) -> _containers.MessageMap[_builtins.str, _common_pb2.Value]: ...
+    @_builtins.property
+    def matches(self) -> _containers.RepeatedCompositeFieldContainer[Global___Match]:
         """One for each preference, in their order."""
 
     def __init__(
         self,
         *,
-        rank: builtins.int = ...,
-        id: builtins.str = ...,
-        name: builtins.str = ...,
-        score: builtins.float = ...,
-        lat: builtins.float | None = ...,
-        lon: builtins.float | None = ...,
-        x: builtins.float | None = ...,
-        y: builtins.float | None = ...,
-        attributes: collections.abc.Mapping[builtins.str, nearwise.v1.common_pb2.Value] | None = ...,
-        matches: collections.abc.Iterable[global___Match] | None = ...,
+        rank: _builtins.int = ...,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        score: _builtins.float = ...,
+        lat: _builtins.float | None = ...,
+        lon: _builtins.float | None = ...,
+        x: _builtins.float | None = ...,
+        y: _builtins.float | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _common_pb2.Value] | None = ...,
+        matches: _abc.Iterable[Global___Match] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "attributes", b"attributes", "id", b"id", "lat", b"lat", "lon", b"lon", "matches", b"matches", "name", b"name", "rank", b"rank", "score", b"score", "x", b"x", "y", b"y"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lat", b"_lat"]) -> typing.Literal["lat"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lon", b"_lon"]) -> typing.Literal["lon"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x", b"_x"]) -> typing.Literal["x"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "attributes", b"attributes", "id", b"id", "lat", b"lat", "lon", b"lon", "matches", b"matches", "name", b"name", "rank", b"rank", "score", b"score", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lat: _TypeAlias = _typing.Literal["lat"]  # noqa: Y015
+    _WhichOneofArgType__lat: _TypeAlias = _typing.Literal["_lat", b"_lat"]  # noqa: Y015
+    _WhichOneofReturnType__lon: _TypeAlias = _typing.Literal["lon"]  # noqa: Y015
+    _WhichOneofArgType__lon: _TypeAlias = _typing.Literal["_lon", b"_lon"]  # noqa: Y015
+    _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
+    _WhichOneofArgType__x: _TypeAlias = _typing.Literal["_x", b"_x"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lat) -> _WhichOneofReturnType__lat | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lon) -> _WhichOneofReturnType__lon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x) -> _WhichOneofReturnType__x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
-global___Hit = Hit
+Global___Hit: _TypeAlias = Hit  # noqa: Y015
 
-@typing.final
-class HitColumns(google.protobuf.message.Message):
+@_typing.final
+class HitColumns(_message.Message):
     """A run of hits with the same content as Hit messages, laid out as Apache Arrow's arrays are."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FIRST_RANK_FIELD_NUMBER: builtins.int
-    SIZE_FIELD_NUMBER: builtins.int
-    WISHES_FIELD_NUMBER: builtins.int
-    LABELS_FIELD_NUMBER: builtins.int
-    MANY_FIELD_NUMBER: builtins.int
-    PLANAR_FIELD_NUMBER: builtins.int
-    ATTRIBUTE_NAMES_FIELD_NUMBER: builtins.int
-    ATTRIBUTE_TYPES_FIELD_NUMBER: builtins.int
-    DATA_FIELD_NUMBER: builtins.int
-    first_rank: builtins.int
-    size: builtins.int
+    FIRST_RANK_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    WISHES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    MANY_FIELD_NUMBER: _builtins.int
+    PLANAR_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTE_TYPES_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    first_rank: _builtins.int
+    size: _builtins.int
     """How many hits there are, and so how many cells each column has."""
-    planar: builtins.bool
+    planar: _builtins.bool
     """x and y are the collection's own. Otherwise they are longitude and latitude."""
-    attribute_types: builtins.bytes
+    attribute_types: _builtins.bytes
     """A byte for each: its AttributeType, plus 128 if none of these hits has it. It then has no
     columns below.
     """
-    data: builtins.bytes
+    data: _builtins.bytes
     """Four sections with nothing between them, each one column after another. Little-endian.
 
     1. Doubles: score, x, y, log2 of the score, and the total distance that orders equal scores.
@@ -354,238 +386,270 @@ class HitColumns(google.protobuf.message.Message):
        has a match, then for each attribute whether it has a value. What it lacks is 0 or empty.
     4. The texts, in UTF-8.
     """
-    @property
-    def wishes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def wishes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each preference: its keywords, point or attribute, after "away: ", "lower: " or "higher: " if
         it is such; and its label, or empty.
         """
 
-    @property
-    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def many(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def many(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Each preference's many, or empty where all are 1. Below, each of the others of a match counts as
         one more preference: those of the first preference come after the last preference, and so on.
         """
 
-    @property
-    def attribute_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def attribute_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every attribute that the search returns, in order of name."""
 
     def __init__(
         self,
         *,
-        first_rank: builtins.int = ...,
-        size: builtins.int = ...,
-        wishes: collections.abc.Iterable[builtins.str] | None = ...,
-        labels: collections.abc.Iterable[builtins.str] | None = ...,
-        many: collections.abc.Iterable[builtins.int] | None = ...,
-        planar: builtins.bool = ...,
-        attribute_names: collections.abc.Iterable[builtins.str] | None = ...,
-        attribute_types: builtins.bytes = ...,
-        data: builtins.bytes = ...,
+        first_rank: _builtins.int = ...,
+        size: _builtins.int = ...,
+        wishes: _abc.Iterable[_builtins.str] | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        many: _abc.Iterable[_builtins.int] | None = ...,
+        planar: _builtins.bool = ...,
+        attribute_names: _abc.Iterable[_builtins.str] | None = ...,
+        attribute_types: _builtins.bytes = ...,
+        data: _builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "size", b"size", "wishes", b"wishes"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "size", b"size", "wishes", b"wishes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___HitColumns = HitColumns
+Global___HitColumns: _TypeAlias = HitColumns  # noqa: Y015
 
-@typing.final
-class Match(google.protobuf.message.Message):
+@_typing.final
+class Match(_message.Message):
     """The feature that explains an object's score for one preference."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    FEATURE_ID_FIELD_NUMBER: builtins.int
-    NAME_FIELD_NUMBER: builtins.int
-    DISTANCE_FIELD_NUMBER: builtins.int
-    RELEVANCE_FIELD_NUMBER: builtins.int
-    SCORE_FIELD_NUMBER: builtins.int
-    LAT_FIELD_NUMBER: builtins.int
-    LON_FIELD_NUMBER: builtins.int
-    X_FIELD_NUMBER: builtins.int
-    Y_FIELD_NUMBER: builtins.int
-    KIND_FIELD_NUMBER: builtins.int
-    OTHERS_FIELD_NUMBER: builtins.int
-    feature_id: builtins.str
+    FEATURE_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DISTANCE_FIELD_NUMBER: _builtins.int
+    RELEVANCE_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    LAT_FIELD_NUMBER: _builtins.int
+    LON_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    feature_id: _builtins.str
     """Unset, as is every other field, where nothing explains the preference. Empty for a point."""
-    name: builtins.str
-    distance: builtins.float
+    name: _builtins.str
+    distance: _builtins.float
     """Metres from the object; 0 inside an area."""
-    relevance: builtins.float
+    relevance: _builtins.float
     """Of the feature to the keywords."""
-    score: builtins.float
+    score: _builtins.float
     """s, before any weight. An away preference contributes 1 - s."""
-    lat: builtins.float
+    lat: _builtins.float
     """The feature's point nearest the object, in WGS84 degrees or as x and y."""
-    lon: builtins.float
-    x: builtins.float
-    y: builtins.float
-    kind: builtins.str
+    lon: _builtins.float
+    x: _builtins.float
+    y: _builtins.float
+    kind: _builtins.str
     """The kind that describes the feature best, such as "bus_stop". Empty if it has none."""
-    @property
-    def others(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Match]:
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Match]:
         """With many: the other features that count, best first. The score of each is what it gives alone."""
 
     def __init__(
         self,
         *,
-        feature_id: builtins.str | None = ...,
-        name: builtins.str = ...,
-        distance: builtins.float = ...,
-        relevance: builtins.float = ...,
-        score: builtins.float = ...,
-        lat: builtins.float | None = ...,
-        lon: builtins.float | None = ...,
-        x: builtins.float | None = ...,
-        y: builtins.float | None = ...,
-        kind: builtins.str = ...,
-        others: collections.abc.Iterable[global___Match] | None = ...,
+        feature_id: _builtins.str | None = ...,
+        name: _builtins.str = ...,
+        distance: _builtins.float = ...,
+        relevance: _builtins.float = ...,
+        score: _builtins.float = ...,
+        lat: _builtins.float | None = ...,
+        lon: _builtins.float | None = ...,
+        x: _builtins.float | None = ...,
+        y: _builtins.float | None = ...,
+        kind: _builtins.str = ...,
+        others: _abc.Iterable[Global___Match] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "feature_id", b"feature_id", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "kind", b"kind", "lat", b"lat", "lon", b"lon", "name", b"name", "others", b"others", "relevance", b"relevance", "score", b"score", "x", b"x", "y", b"y"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_feature_id", b"_feature_id"]) -> typing.Literal["feature_id"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lat", b"_lat"]) -> typing.Literal["lat"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_lon", b"_lon"]) -> typing.Literal["lon"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_x", b"_x"]) -> typing.Literal["x"] | None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_y", b"_y"]) -> typing.Literal["y"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "feature_id", b"feature_id", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "kind", b"kind", "lat", b"lat", "lon", b"lon", "name", b"name", "others", b"others", "relevance", b"relevance", "score", b"score", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__feature_id: _TypeAlias = _typing.Literal["feature_id"]  # noqa: Y015
+    _WhichOneofArgType__feature_id: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id"]  # noqa: Y015
+    _WhichOneofReturnType__lat: _TypeAlias = _typing.Literal["lat"]  # noqa: Y015
+    _WhichOneofArgType__lat: _TypeAlias = _typing.Literal["_lat", b"_lat"]  # noqa: Y015
+    _WhichOneofReturnType__lon: _TypeAlias = _typing.Literal["lon"]  # noqa: Y015
+    _WhichOneofArgType__lon: _TypeAlias = _typing.Literal["_lon", b"_lon"]  # noqa: Y015
+    _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
+    _WhichOneofArgType__x: _TypeAlias = _typing.Literal["_x", b"_x"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__feature_id) -> _WhichOneofReturnType__feature_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lat) -> _WhichOneofReturnType__lat | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lon) -> _WhichOneofReturnType__lon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__x) -> _WhichOneofReturnType__x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
-global___Match = Match
+Global___Match: _TypeAlias = Match  # noqa: Y015
 
-@typing.final
-class SearchStats(google.protobuf.message.Message):
+@_typing.final
+class SearchStats(_message.Message):
     """The work that a search took."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    PLAN_FIELD_NUMBER: builtins.int
-    FEATURES_PRUNED_FIELD_NUMBER: builtins.int
-    FEATURES_EXPANDED_FIELD_NUMBER: builtins.int
-    NN_EXPANSIONS_FIELD_NUMBER: builtins.int
-    POSTINGS_READ_FIELD_NUMBER: builtins.int
-    OBJECTS_SCORED_FIELD_NUMBER: builtins.int
-    COMPUTE_SECONDS_FIELD_NUMBER: builtins.int
-    plan: global___Plan.ValueType
-    features_pruned: builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    FEATURES_PRUNED_FIELD_NUMBER: _builtins.int
+    FEATURES_EXPANDED_FIELD_NUMBER: _builtins.int
+    NN_EXPANSIONS_FIELD_NUMBER: _builtins.int
+    POSTINGS_READ_FIELD_NUMBER: _builtins.int
+    OBJECTS_SCORED_FIELD_NUMBER: _builtins.int
+    COMPUTE_SECONDS_FIELD_NUMBER: _builtins.int
+    plan: Global___Plan.ValueType
+    features_pruned: _builtins.int
     """Matching features that a bound ruled out with no nearest-neighbour search. Never overstated."""
-    features_expanded: builtins.int
+    features_expanded: _builtins.int
     """Features whose nearest-neighbour search was started."""
-    nn_expansions: builtins.int
+    nn_expansions: _builtins.int
     """Neighbours that those searches produced and scored."""
-    postings_read: builtins.int
+    postings_read: _builtins.int
     """Entries of the inverted file that were read."""
-    objects_scored: builtins.int
+    objects_scored: _builtins.int
     """Objects whose score was worked out."""
-    compute_seconds: builtins.float
+    compute_seconds: _builtins.float
     """In the engine, from keywords to hits. Leaves out time spent waiting for the reader."""
     def __init__(
         self,
         *,
-        plan: global___Plan.ValueType = ...,
-        features_pruned: builtins.int = ...,
-        features_expanded: builtins.int = ...,
-        nn_expansions: builtins.int = ...,
-        postings_read: builtins.int = ...,
-        objects_scored: builtins.int = ...,
-        compute_seconds: builtins.float = ...,
+        plan: Global___Plan.ValueType = ...,
+        features_pruned: _builtins.int = ...,
+        features_expanded: _builtins.int = ...,
+        nn_expansions: _builtins.int = ...,
+        postings_read: _builtins.int = ...,
+        objects_scored: _builtins.int = ...,
+        compute_seconds: _builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["compute_seconds", b"compute_seconds", "features_expanded", b"features_expanded", "features_pruned", b"features_pruned", "nn_expansions", b"nn_expansions", "objects_scored", b"objects_scored", "plan", b"plan", "postings_read", b"postings_read"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_seconds", b"compute_seconds", "features_expanded", b"features_expanded", "features_pruned", b"features_pruned", "nn_expansions", b"nn_expansions", "objects_scored", b"objects_scored", "plan", b"plan", "postings_read", b"postings_read"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SearchStats = SearchStats
+Global___SearchStats: _TypeAlias = SearchStats  # noqa: Y015
 
-@typing.final
-class SearchManyRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SearchManyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SEARCHES_FIELD_NUMBER: builtins.int
-    @property
-    def searches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[nearwise.v1.query_pb2.SearchRequest]:
+    SEARCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def searches(self) -> _containers.RepeatedCompositeFieldContainer[_query_pb2.SearchRequest]:
         """Any number. A message costs about as much as a search, so send several in each."""
 
     def __init__(
         self,
         *,
-        searches: collections.abc.Iterable[nearwise.v1.query_pb2.SearchRequest] | None = ...,
+        searches: _abc.Iterable[_query_pb2.SearchRequest] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["searches", b"searches"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["searches", b"searches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SearchManyRequest = SearchManyRequest
+Global___SearchManyRequest: _TypeAlias = SearchManyRequest  # noqa: Y015
 
-@typing.final
-class SearchManyResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class SearchManyResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    ANSWERS_FIELD_NUMBER: builtins.int
-    @property
-    def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Answer]:
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Answer]:
         """Whatever was ready, regardless of how the searches were grouped."""
 
     def __init__(
         self,
         *,
-        answers: collections.abc.Iterable[global___Answer] | None = ...,
+        answers: _abc.Iterable[Global___Answer] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["answers", b"answers"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___SearchManyResponse = SearchManyResponse
+Global___SearchManyResponse: _TypeAlias = SearchManyResponse  # noqa: Y015
 
-@typing.final
-class Answer(google.protobuf.message.Message):
+@_typing.final
+class Answer(_message.Message):
     """Part of the answer to one search, whose last part has either stats or an error."""
 
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+    DESCRIPTOR: _descriptor.Descriptor
 
-    INDEX_FIELD_NUMBER: builtins.int
-    RESPONSE_FIELD_NUMBER: builtins.int
-    ERROR_FIELD_NUMBER: builtins.int
-    index: builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    RESPONSE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
     """Which search of the stream, counting from 0. Never falls."""
-    @property
-    def response(self) -> global___SearchResponse: ...
-    @property
-    def error(self) -> nearwise.v1.errors_pb2.Status: ...
+    @_builtins.property
+    def response(self) -> Global___SearchResponse: ...
+    @_builtins.property
+    def error(self) -> _errors_pb2.Status: ...
     def __init__(
         self,
         *,
-        index: builtins.int = ...,
-        response: global___SearchResponse | None = ...,
-        error: nearwise.v1.errors_pb2.Status | None = ...,
+        index: _builtins.int = ...,
+        response: Global___SearchResponse | None = ...,
+        error: _errors_pb2.Status | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["error", b"error", "response", b"response", "result", b"result"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "index", b"index", "response", b"response", "result", b"result"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["result", b"result"]) -> typing.Literal["response", "error"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "response", b"response", "result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "index", b"index", "response", b"response", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_result: _TypeAlias = _typing.Literal["response", "error"]  # noqa: Y015
+    _WhichOneofArgType_result: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_result) -> _WhichOneofReturnType_result | None: ...
 
-global___Answer = Answer
+Global___Answer: _TypeAlias = Answer  # noqa: Y015
 
-@typing.final
-class WatchRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    SEARCH_FIELD_NUMBER: builtins.int
-    PREVIOUS_IDS_FIELD_NUMBER: builtins.int
-    STAMP_FIELD_NUMBER: builtins.int
-    CHANGES_FIELD_NUMBER: builtins.int
-    stamp: builtins.str
+    SEARCH_FIELD_NUMBER: _builtins.int
+    PREVIOUS_IDS_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    stamp: _builtins.str
     """On reconnecting, the stamp last heard. If the store has lost that revision, as in a restore from
     a backup, min_revision is ignored and the first update says so. Without a stamp that is noticed
     only until the store has as many revisions again. Default: none.
     """
-    changes: builtins.bool
+    changes: _builtins.bool
     """Also send an update when a member's position, name or returned attributes change, or its score
     has moved by over 1% since it was last sent. Default: false.
     """
-    @property
-    def search(self) -> nearwise.v1.query_pb2.SearchRequest:
+    @_builtins.property
+    def search(self) -> _query_pb2.SearchRequest:
         """With k at most 1,000 and no resume_token. To reconnect without going back in time, set its
         min_revision to the last revision heard.
         """
 
-    @property
-    def previous_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def previous_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """On reconnecting, the ids last heard, in order: the first update says what changed since.
         At most 1,000. Default: none, so that every hit enters.
         """
@@ -593,130 +657,146 @@ class WatchRequest(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        search: nearwise.v1.query_pb2.SearchRequest | None = ...,
-        previous_ids: collections.abc.Iterable[builtins.str] | None = ...,
-        stamp: builtins.str = ...,
-        changes: builtins.bool = ...,
+        search: _query_pb2.SearchRequest | None = ...,
+        previous_ids: _abc.Iterable[_builtins.str] | None = ...,
+        stamp: _builtins.str = ...,
+        changes: _builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["search", b"search"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["changes", b"changes", "previous_ids", b"previous_ids", "search", b"search", "stamp", b"stamp"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["search", b"search"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "previous_ids", b"previous_ids", "search", b"search", "stamp", b"stamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___WatchRequest = WatchRequest
+Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
 
-@typing.final
-class WatchResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class WatchResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    REVISION_FIELD_NUMBER: builtins.int
-    UPDATE_FIELD_NUMBER: builtins.int
-    PROGRESS_FIELD_NUMBER: builtins.int
-    STAMP_FIELD_NUMBER: builtins.int
-    revision: builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    UPDATE_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
+    revision: _builtins.int
     """Never falls within a call, and rises from each update to the next. A slow reader skips revisions."""
-    stamp: builtins.str
+    stamp: _builtins.str
     """Tells this revision from one of the same number in another history of the store. Opaque."""
-    @property
-    def update(self) -> global___RankingUpdate:
+    @_builtins.property
+    def update(self) -> Global___RankingUpdate:
         """Sent first, then when the members, their order or their explaining features change, or
         a member does as WatchRequest.changes describes.
         """
 
-    @property
-    def progress(self) -> global___Progress:
+    @_builtins.property
+    def progress(self) -> Global___Progress:
         """Sent after 10 s of quiet: the last update's members, order and features hold at this revision."""
 
     def __init__(
         self,
         *,
-        revision: builtins.int = ...,
-        update: global___RankingUpdate | None = ...,
-        progress: global___Progress | None = ...,
-        stamp: builtins.str = ...,
+        revision: _builtins.int = ...,
+        update: Global___RankingUpdate | None = ...,
+        progress: Global___Progress | None = ...,
+        stamp: _builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["event", b"event", "progress", b"progress", "update", b"update"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["event", b"event", "progress", b"progress", "revision", b"revision", "stamp", b"stamp", "update", b"update"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["update", "progress"] | None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "progress", b"progress", "update", b"update"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "progress", b"progress", "revision", b"revision", "stamp", b"stamp", "update", b"update"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["update", "progress"]  # noqa: Y015
+    _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
-global___WatchResponse = WatchResponse
+Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
 
-@typing.final
-class RankingUpdate(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class RankingUpdate(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
-    HITS_FIELD_NUMBER: builtins.int
-    ENTERED_FIELD_NUMBER: builtins.int
-    LEFT_FIELD_NUMBER: builtins.int
-    MOVED_FIELD_NUMBER: builtins.int
-    UNKNOWN_KEYWORDS_FIELD_NUMBER: builtins.int
-    COLUMNS_FIELD_NUMBER: builtins.int
-    OBJECTS_FIELD_NUMBER: builtins.int
-    FEATURES_FIELD_NUMBER: builtins.int
-    RESTORED_FIELD_NUMBER: builtins.int
-    READINGS_FIELD_NUMBER: builtins.int
-    CHANGED_FIELD_NUMBER: builtins.int
-    objects: builtins.str
+    HITS_FIELD_NUMBER: _builtins.int
+    ENTERED_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    MOVED_FIELD_NUMBER: _builtins.int
+    UNKNOWN_KEYWORDS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    OBJECTS_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
+    READINGS_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    objects: _builtins.str
     """The collections that the watch keeps to: its objects, and each preference's features. Name them
     on reconnecting, since an empty name stops being enough once there are more.
     """
-    restored: builtins.bool
+    restored: _builtins.bool
     """The store no longer has the revision last heard, so this one may be lower."""
-    @property
-    def hits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hit]:
+    @_builtins.property
+    def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
         """What Search gives at this revision."""
 
-    @property
-    def entered(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def entered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Ids that the stream's previous update lacked."""
 
-    @property
-    def left(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Ids of the previous update that this one lacks."""
 
-    @property
-    def moved(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def moved(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Ids in both, at another rank."""
 
-    @property
-    def unknown_keywords(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UnknownKeyword]: ...
-    @property
-    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HitColumns]:
+    @_builtins.property
+    def unknown_keywords(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnknownKeyword]: ...
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___HitColumns]:
         """In place of hits, if the search asked for columns."""
 
-    @property
-    def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reading]:
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def readings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reading]:
         """How each preference was read at this revision."""
 
-    @property
-    def changed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+    @_builtins.property
+    def changed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """With changes: the ids that have so changed since this call's previous update."""
 
     def __init__(
         self,
         *,
-        hits: collections.abc.Iterable[global___Hit] | None = ...,
-        entered: collections.abc.Iterable[builtins.str] | None = ...,
-        left: collections.abc.Iterable[builtins.str] | None = ...,
-        moved: collections.abc.Iterable[builtins.str] | None = ...,
-        unknown_keywords: collections.abc.Iterable[global___UnknownKeyword] | None = ...,
-        columns: collections.abc.Iterable[global___HitColumns] | None = ...,
-        objects: builtins.str = ...,
-        features: collections.abc.Iterable[builtins.str] | None = ...,
-        restored: builtins.bool = ...,
-        readings: collections.abc.Iterable[global___Reading] | None = ...,
-        changed: collections.abc.Iterable[builtins.str] | None = ...,
+        hits: _abc.Iterable[Global___Hit] | None = ...,
+        entered: _abc.Iterable[_builtins.str] | None = ...,
+        left: _abc.Iterable[_builtins.str] | None = ...,
+        moved: _abc.Iterable[_builtins.str] | None = ...,
+        unknown_keywords: _abc.Iterable[Global___UnknownKeyword] | None = ...,
+        columns: _abc.Iterable[Global___HitColumns] | None = ...,
+        objects: _builtins.str = ...,
+        features: _abc.Iterable[_builtins.str] | None = ...,
+        restored: _builtins.bool = ...,
+        readings: _abc.Iterable[Global___Reading] | None = ...,
+        changed: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["changed", b"changed", "columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "readings", b"readings", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "readings", b"readings", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___RankingUpdate = RankingUpdate
+Global___RankingUpdate: _TypeAlias = RankingUpdate  # noqa: Y015
 
-@typing.final
-class Progress(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+@_typing.final
+class Progress(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
         self,
     ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-global___Progress = Progress
+Global___Progress: _TypeAlias = Progress  # noqa: Y015

@@ -7,7 +7,7 @@ from nearwise.v1 import data_pb2 as nearwise_dot_v1_dot_data__pb2
 from nearwise.v1 import query_pb2 as nearwise_dot_v1_dot_query__pb2
 from nearwise.v1 import ranking_pb2 as nearwise_dot_v1_dot_ranking__pb2
 
-GRPC_GENERATED_VERSION = '1.71.0'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -20,14 +20,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in nearwise/v1/service_pb2_grpc.py depends on'
+        + ' but the generated code in nearwise/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class NearwiseServiceStub(object):
+class NearwiseServiceStub:
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
 
     Where the server has tokens, send the header `authorization: Bearer TOKEN`.
@@ -92,7 +92,7 @@ class NearwiseServiceStub(object):
                 _registered_method=True)
 
 
-class NearwiseServiceServicer(object):
+class NearwiseServiceServicer:
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
 
     Where the server has tokens, send the header `authorization: Bearer TOKEN`.
@@ -232,7 +232,7 @@ def add_NearwiseServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class NearwiseService(object):
+class NearwiseService:
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
 
     Where the server has tokens, send the header `authorization: Bearer TOKEN`.

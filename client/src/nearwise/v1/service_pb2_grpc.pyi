@@ -3,21 +3,30 @@
 isort:skip_file
 """
 
-import abc
-import collections.abc
-import grpc
-import grpc.aio
-import nearwise.v1.data_pb2
-import nearwise.v1.query_pb2
-import nearwise.v1.ranking_pb2
-import typing
+from collections import abc as _abc
+from grpc import aio as _aio
+from nearwise.v1 import data_pb2 as _data_pb2
+from nearwise.v1 import query_pb2 as _query_pb2
+from nearwise.v1 import ranking_pb2 as _ranking_pb2
+import abc as _abc_1
+import grpc as _grpc
+import sys
+import typing as _typing
 
-_T = typing.TypeVar("_T")
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
 
-class _MaybeAsyncIterator(collections.abc.AsyncIterator[_T], collections.abc.Iterator[_T], metaclass=abc.ABCMeta): ...
+_T = _typing.TypeVar("_T")
 
-class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type: ignore[misc, type-arg]
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
     ...
+
+GRPC_GENERATED_VERSION: str
+GRPC_VERSION: str
 
 class NearwiseServiceStub:
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
@@ -26,231 +35,158 @@ class NearwiseServiceStub:
     A refusal carries an ErrorDetail: see errors.proto.
     """
 
-    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Search: grpc.UnaryStreamMultiCallable[
-        nearwise.v1.query_pb2.SearchRequest,
-        nearwise.v1.ranking_pb2.SearchResponse,
-    ]
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> NearwiseServiceAsyncStub: ...
+    Search: _grpc.UnaryStreamMultiCallable[_query_pb2.SearchRequest, _ranking_pb2.SearchResponse]
     """Streams a ranking, best first. A hit is sent once nothing can overtake it, so every prefix of
     the stream is the true top of the ranking. A quick search is a single message.
     """
-
-    SearchMany: grpc.StreamStreamMultiCallable[
-        nearwise.v1.ranking_pb2.SearchManyRequest,
-        nearwise.v1.ranking_pb2.SearchManyResponse,
-    ]
+    SearchMany: _grpc.StreamStreamMultiCallable[_ranking_pb2.SearchManyRequest, _ranking_pb2.SearchManyResponse]
     """Answers many searches over one stream, in the order asked. A bad search fails alone."""
-
-    Watch: grpc.UnaryStreamMultiCallable[
-        nearwise.v1.ranking_pb2.WatchRequest,
-        nearwise.v1.ranking_pb2.WatchResponse,
-    ]
+    Watch: _grpc.UnaryStreamMultiCallable[_ranking_pb2.WatchRequest, _ranking_pb2.WatchResponse]
     """Streams the top k now, and again whenever a write changes it."""
-
-    ListCollections: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.ListCollectionsRequest,
-        nearwise.v1.data_pb2.ListCollectionsResponse,
-    ]
+    ListCollections: _grpc.UnaryUnaryMultiCallable[_data_pb2.ListCollectionsRequest, _data_pb2.ListCollectionsResponse]
     """Describes every collection."""
-
-    Get: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.GetRequest,
-        nearwise.v1.data_pb2.GetResponse,
-    ]
+    Get: _grpc.UnaryUnaryMultiCallable[_data_pb2.GetRequest, _data_pb2.GetResponse]
     """Reads rows by id. Needs a server with a store."""
-
-    Upsert: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.UpsertRequest,
-        nearwise.v1.data_pb2.UpsertResponse,
-    ]
+    Upsert: _grpc.UnaryUnaryMultiCallable[_data_pb2.UpsertRequest, _data_pb2.UpsertResponse]
     """Adds rows, each in place of the whole row that has its id. Like the writes below, it is all or
     nothing, is durable once answered, and needs a server with a store and the write scope.
     """
-
-    Update: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.UpdateRequest,
-        nearwise.v1.data_pb2.UpdateResponse,
-    ]
+    Update: _grpc.UnaryUnaryMultiCallable[_data_pb2.UpdateRequest, _data_pb2.UpdateResponse]
     """Changes some fields of existing rows. It skips, and never creates, a row whose id is unknown."""
-
-    Delete: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.DeleteRequest,
-        nearwise.v1.data_pb2.DeleteResponse,
-    ]
+    Delete: _grpc.UnaryUnaryMultiCallable[_data_pb2.DeleteRequest, _data_pb2.DeleteResponse]
     """Removes rows by id."""
-
-    CreateCollection: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.CreateCollectionRequest,
-        nearwise.v1.data_pb2.CreateCollectionResponse,
-    ]
+    CreateCollection: _grpc.UnaryUnaryMultiCallable[_data_pb2.CreateCollectionRequest, _data_pb2.CreateCollectionResponse]
     """Creates an empty collection."""
-
-    DropCollection: grpc.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.DropCollectionRequest,
-        nearwise.v1.data_pb2.DropCollectionResponse,
-    ]
+    DropCollection: _grpc.UnaryUnaryMultiCallable[_data_pb2.DropCollectionRequest, _data_pb2.DropCollectionResponse]
     """Removes a collection and all its rows."""
 
-class NearwiseServiceAsyncStub:
+@_typing.type_check_only
+class NearwiseServiceAsyncStub(NearwiseServiceStub):
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
 
     Where the server has tokens, send the header `authorization: Bearer TOKEN`.
     A refusal carries an ErrorDetail: see errors.proto.
     """
 
-    Search: grpc.aio.UnaryStreamMultiCallable[
-        nearwise.v1.query_pb2.SearchRequest,
-        nearwise.v1.ranking_pb2.SearchResponse,
-    ]
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Search: _aio.UnaryStreamMultiCallable[_query_pb2.SearchRequest, _ranking_pb2.SearchResponse]  # type: ignore[assignment]
     """Streams a ranking, best first. A hit is sent once nothing can overtake it, so every prefix of
     the stream is the true top of the ranking. A quick search is a single message.
     """
-
-    SearchMany: grpc.aio.StreamStreamMultiCallable[
-        nearwise.v1.ranking_pb2.SearchManyRequest,
-        nearwise.v1.ranking_pb2.SearchManyResponse,
-    ]
+    SearchMany: _aio.StreamStreamMultiCallable[_ranking_pb2.SearchManyRequest, _ranking_pb2.SearchManyResponse]  # type: ignore[assignment]
     """Answers many searches over one stream, in the order asked. A bad search fails alone."""
-
-    Watch: grpc.aio.UnaryStreamMultiCallable[
-        nearwise.v1.ranking_pb2.WatchRequest,
-        nearwise.v1.ranking_pb2.WatchResponse,
-    ]
+    Watch: _aio.UnaryStreamMultiCallable[_ranking_pb2.WatchRequest, _ranking_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams the top k now, and again whenever a write changes it."""
-
-    ListCollections: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.ListCollectionsRequest,
-        nearwise.v1.data_pb2.ListCollectionsResponse,
-    ]
+    ListCollections: _aio.UnaryUnaryMultiCallable[_data_pb2.ListCollectionsRequest, _data_pb2.ListCollectionsResponse]  # type: ignore[assignment]
     """Describes every collection."""
-
-    Get: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.GetRequest,
-        nearwise.v1.data_pb2.GetResponse,
-    ]
+    Get: _aio.UnaryUnaryMultiCallable[_data_pb2.GetRequest, _data_pb2.GetResponse]  # type: ignore[assignment]
     """Reads rows by id. Needs a server with a store."""
-
-    Upsert: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.UpsertRequest,
-        nearwise.v1.data_pb2.UpsertResponse,
-    ]
+    Upsert: _aio.UnaryUnaryMultiCallable[_data_pb2.UpsertRequest, _data_pb2.UpsertResponse]  # type: ignore[assignment]
     """Adds rows, each in place of the whole row that has its id. Like the writes below, it is all or
     nothing, is durable once answered, and needs a server with a store and the write scope.
     """
-
-    Update: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.UpdateRequest,
-        nearwise.v1.data_pb2.UpdateResponse,
-    ]
+    Update: _aio.UnaryUnaryMultiCallable[_data_pb2.UpdateRequest, _data_pb2.UpdateResponse]  # type: ignore[assignment]
     """Changes some fields of existing rows. It skips, and never creates, a row whose id is unknown."""
-
-    Delete: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.DeleteRequest,
-        nearwise.v1.data_pb2.DeleteResponse,
-    ]
+    Delete: _aio.UnaryUnaryMultiCallable[_data_pb2.DeleteRequest, _data_pb2.DeleteResponse]  # type: ignore[assignment]
     """Removes rows by id."""
-
-    CreateCollection: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.CreateCollectionRequest,
-        nearwise.v1.data_pb2.CreateCollectionResponse,
-    ]
+    CreateCollection: _aio.UnaryUnaryMultiCallable[_data_pb2.CreateCollectionRequest, _data_pb2.CreateCollectionResponse]  # type: ignore[assignment]
     """Creates an empty collection."""
-
-    DropCollection: grpc.aio.UnaryUnaryMultiCallable[
-        nearwise.v1.data_pb2.DropCollectionRequest,
-        nearwise.v1.data_pb2.DropCollectionResponse,
-    ]
+    DropCollection: _aio.UnaryUnaryMultiCallable[_data_pb2.DropCollectionRequest, _data_pb2.DropCollectionResponse]  # type: ignore[assignment]
     """Removes a collection and all its rows."""
 
-class NearwiseServiceServicer(metaclass=abc.ABCMeta):
+class NearwiseServiceServicer(metaclass=_abc_1.ABCMeta):
     """Ranks objects (hotels, flats) by the features around them (cafes, stops).
 
     Where the server has tokens, send the header `authorization: Bearer TOKEN`.
     A refusal carries an ErrorDetail: see errors.proto.
     """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Search(
         self,
-        request: nearwise.v1.query_pb2.SearchRequest,
+        request: _query_pb2.SearchRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[nearwise.v1.ranking_pb2.SearchResponse], collections.abc.AsyncIterator[nearwise.v1.ranking_pb2.SearchResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_ranking_pb2.SearchResponse], _abc.AsyncIterator[_ranking_pb2.SearchResponse]]:
         """Streams a ranking, best first. A hit is sent once nothing can overtake it, so every prefix of
         the stream is the true top of the ranking. A quick search is a single message.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def SearchMany(
         self,
-        request_iterator: _MaybeAsyncIterator[nearwise.v1.ranking_pb2.SearchManyRequest],
+        request_iterator: _MaybeAsyncIterator[_ranking_pb2.SearchManyRequest],
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[nearwise.v1.ranking_pb2.SearchManyResponse], collections.abc.AsyncIterator[nearwise.v1.ranking_pb2.SearchManyResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_ranking_pb2.SearchManyResponse], _abc.AsyncIterator[_ranking_pb2.SearchManyResponse]]:
         """Answers many searches over one stream, in the order asked. A bad search fails alone."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Watch(
         self,
-        request: nearwise.v1.ranking_pb2.WatchRequest,
+        request: _ranking_pb2.WatchRequest,
         context: _ServicerContext,
-    ) -> typing.Union[collections.abc.Iterator[nearwise.v1.ranking_pb2.WatchResponse], collections.abc.AsyncIterator[nearwise.v1.ranking_pb2.WatchResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_ranking_pb2.WatchResponse], _abc.AsyncIterator[_ranking_pb2.WatchResponse]]:
         """Streams the top k now, and again whenever a write changes it."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def ListCollections(
         self,
-        request: nearwise.v1.data_pb2.ListCollectionsRequest,
+        request: _data_pb2.ListCollectionsRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.ListCollectionsResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.ListCollectionsResponse]]:
+    ) -> _typing.Union[_data_pb2.ListCollectionsResponse, _abc.Awaitable[_data_pb2.ListCollectionsResponse]]:
         """Describes every collection."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Get(
         self,
-        request: nearwise.v1.data_pb2.GetRequest,
+        request: _data_pb2.GetRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.GetResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.GetResponse]]:
+    ) -> _typing.Union[_data_pb2.GetResponse, _abc.Awaitable[_data_pb2.GetResponse]]:
         """Reads rows by id. Needs a server with a store."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Upsert(
         self,
-        request: nearwise.v1.data_pb2.UpsertRequest,
+        request: _data_pb2.UpsertRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.UpsertResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.UpsertResponse]]:
+    ) -> _typing.Union[_data_pb2.UpsertResponse, _abc.Awaitable[_data_pb2.UpsertResponse]]:
         """Adds rows, each in place of the whole row that has its id. Like the writes below, it is all or
         nothing, is durable once answered, and needs a server with a store and the write scope.
         """
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Update(
         self,
-        request: nearwise.v1.data_pb2.UpdateRequest,
+        request: _data_pb2.UpdateRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.UpdateResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.UpdateResponse]]:
+    ) -> _typing.Union[_data_pb2.UpdateResponse, _abc.Awaitable[_data_pb2.UpdateResponse]]:
         """Changes some fields of existing rows. It skips, and never creates, a row whose id is unknown."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def Delete(
         self,
-        request: nearwise.v1.data_pb2.DeleteRequest,
+        request: _data_pb2.DeleteRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.DeleteResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.DeleteResponse]]:
+    ) -> _typing.Union[_data_pb2.DeleteResponse, _abc.Awaitable[_data_pb2.DeleteResponse]]:
         """Removes rows by id."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def CreateCollection(
         self,
-        request: nearwise.v1.data_pb2.CreateCollectionRequest,
+        request: _data_pb2.CreateCollectionRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.CreateCollectionResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.CreateCollectionResponse]]:
+    ) -> _typing.Union[_data_pb2.CreateCollectionResponse, _abc.Awaitable[_data_pb2.CreateCollectionResponse]]:
         """Creates an empty collection."""
 
-    @abc.abstractmethod
+    @_abc_1.abstractmethod
     def DropCollection(
         self,
-        request: nearwise.v1.data_pb2.DropCollectionRequest,
+        request: _data_pb2.DropCollectionRequest,
         context: _ServicerContext,
-    ) -> typing.Union[nearwise.v1.data_pb2.DropCollectionResponse, collections.abc.Awaitable[nearwise.v1.data_pb2.DropCollectionResponse]]:
+    ) -> _typing.Union[_data_pb2.DropCollectionResponse, _abc.Awaitable[_data_pb2.DropCollectionResponse]]:
         """Removes a collection and all its rows."""
 
-def add_NearwiseServiceServicer_to_server(servicer: NearwiseServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+def add_NearwiseServiceServicer_to_server(servicer: NearwiseServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
