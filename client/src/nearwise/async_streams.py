@@ -10,7 +10,7 @@ import grpc
 import grpc.aio
 
 from nearwise import tables
-from nearwise._cursors.base import Cursor, Item
+from nearwise._cursors.base import Cursor
 from nearwise._cursors.many import ManyCursor
 from nearwise._cursors.search import SearchCursor
 from nearwise._cursors.watch import WatchCursor
@@ -39,7 +39,7 @@ class AsyncConnection(Connection):
         return NearwiseServiceStub(self._channel)
 
 
-class _AsyncStream(Cursor[Item]):
+class _AsyncStream[Item](Cursor[Item]):
     """Starts when first iterated, entered or awaited. The last two wait for the first answer."""
 
     _client: AsyncConnection

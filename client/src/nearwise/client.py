@@ -1,7 +1,7 @@
 """The blocking client."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self, TypeVar, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import grpc
 
@@ -12,9 +12,6 @@ from nearwise.errors import from_rpc
 from nearwise.query import Preferences, Query, SearchOptions
 from nearwise.results import Collection, UpdateResult
 from nearwise.streams import BlockingConnection, ResultStream, SearchStream, WatchStream
-
-Request = TypeVar("Request")
-Response = TypeVar("Response")
 
 
 class Client(BlockingConnection):
@@ -167,7 +164,7 @@ class Client(BlockingConnection):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _unary(
+    def _unary[Request, Response](
         self,
         method: grpc.UnaryUnaryMultiCallable[Request, Response],
         request: Request,

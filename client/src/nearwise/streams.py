@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import grpc
 
-from nearwise._cursors.base import Cursor, Item
+from nearwise._cursors.base import Cursor
 from nearwise._cursors.many import ManyCursor
 from nearwise._cursors.search import SearchCursor
 from nearwise._cursors.watch import WatchCursor
@@ -67,7 +67,7 @@ def _abandon(call: Any) -> None:
             call._consume_next_event()
 
 
-class _Stream(Cursor[Item]):
+class _Stream[Item](Cursor[Item]):
     _client: BlockingConnection
 
     def _begin(self) -> Self:

@@ -8,13 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import platformdirs
 from xxhash import xxh3_128, xxh3_128_digest
 
-T = TypeVar("T")
-Content = TypeVar("Content", bytes, memoryview)
 _CHECKSUM_BYTES = 16
 
 

@@ -2,11 +2,9 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import TypeVar
 
 from nearwise_server.model.errors import invalid
 
-T = TypeVar("T")
 LOG_FORMATS = ("auto", "text", "json")
 
 

@@ -5,14 +5,12 @@ import math
 import random
 import time
 from collections import deque
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
 from nearwise import errors
 from nearwise.connection import CallOptions, Connection
-
-Item = TypeVar("Item")
 
 log = logging.getLogger("nearwise.client")
 log.addHandler(logging.NullHandler())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +55,6 @@ _READERS: dict[str, Callable[[Load], Source]] = {
     ".gz": read_table,
 }
 NUMBERED = "rows numbered from 1"
-_Handler = TypeVar("_Handler")
 # What libraries raise for a file that is missing, cut short or of another format.
 _DAMAGE = (
     OSError,
@@ -111,7 +109,7 @@ def _read(
     return rows, load.summary
 
 
-def by_extension[Handler](path: Path, handlers: Mapping[str, _Handler]) -> _Handler:
+def by_extension[Handler](path: Path, handlers: Mapping[str, Handler]) -> Handler:
     """Each key lists extensions, separated by spaces."""
     for extensions, handler in handlers.items():
         if path.name.lower().endswith(tuple(extensions.split())):

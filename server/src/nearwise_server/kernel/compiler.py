@@ -1,14 +1,12 @@
 """Decorators for compiled code."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.typing.templates import infer_global
 
 from nearwise_server.kernel.cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Never fastmath: bounds and scores must round alike.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}

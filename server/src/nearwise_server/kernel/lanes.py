@@ -7,7 +7,7 @@ as floats do. As plain Python they are numpy arrays.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -21,7 +21,6 @@ from nearwise_server.kernel.structs import Floats, Shorts
 WIDTH = 16
 Lanes = NDArray[np.float64]
 Mask = NDArray[np.bool_]
-Number = TypeVar("Number", float, Lanes)
 
 
 def either[Number: (float, Lanes)](

@@ -61,9 +61,7 @@ def classify(rows: Rows, texts: Texts, table: KindTable) -> Classified:
     evidence = _Evidence(
         size=size,
         tags_of_row=tags.of_row,
-        facts_of_tag=groups(
-            map(rules.facts, tags.attributes, tags.texts.to_pylist(), strict=True)
-        ),
+        facts_of_tag=groups(map(rules.facts, tags.attributes, tags.texts.to_pylist(), strict=True)),
         categories_of_row=categories.of_row,
         categories=category_reader,
         texts=text_reader,

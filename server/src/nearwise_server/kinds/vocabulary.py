@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nearwise_server.cache_folder import (
     built_once,
@@ -16,7 +16,6 @@ from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.model.escaping import printable
 from nearwise_server.text.analyzer import wish_words
 
-T = TypeVar("T")
 _FOLDER = Path(__file__).with_name("table")
 # The analyser never leaves this in a word.
 KIND_MARK = "#"

@@ -4,11 +4,10 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 from nearwise_server.model.errors import UserError
 
-T = TypeVar("T")
 # From this protocol on, large arrays pass through the pipe uncopied, with the GIL released.
 _PROTOCOL = 5
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import TypeVar
 
 # How a cell that a spreadsheet would run begins. Apostrophes count so that escaping can be undone.
 FORMULA = r"'*[=+\-@\t\r]"
@@ -10,7 +9,6 @@ _FORMULA = re.compile(FORMULA)
 # Control codes, line separators, and the marks that reorder the rest of a line.
 CONTROL = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 _CONTROL = re.compile(CONTROL)
-_Cell = TypeVar("_Cell")
 
 
 def printable(text: str) -> str:
@@ -18,7 +16,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def inert_cell[Cell](value: _Cell) -> _Cell | str:
+def inert_cell[Cell](value: Cell) -> Cell | str:
     """A CSV cell that a spreadsheet will not take for a formula. Numbers keep their minus."""
     return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,6 @@ from nearwise_server.model.shape_paths import (
     paths_of,
     point_on,
 )
-
-T = TypeVar("T")
 
 # The index cuts longer geographic edges into pieces of this length.
 EDGE_DEGREES = 0.05

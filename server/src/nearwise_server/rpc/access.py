@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
@@ -15,7 +15,6 @@ from nearwise_server.settings import Settings
 from nearwise_server.telemetry.logs import log
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
-Kept = TypeVar("Kept", Tokens, Certificates)
 
 RELOAD_SECONDS = 0.5
 _NAME_PROPERTIES = ("x509_common_name", "x509_subject_alternative_name")
@@ -98,7 +97,7 @@ class Access:
         self.tokens = self._reloaded(self.tokens)
         self.certificates = self._reloaded(self.certificates)
 
-    def _reloaded(self, old: Kept) -> Kept:
+    def _reloaded[Kept: (Tokens, Certificates)](self, old: Kept) -> Kept:
         kind, kept = type(old), old
         what = kind.__name__.lower()
         try:

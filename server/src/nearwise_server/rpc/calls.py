@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from time import monotonic
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -22,8 +22,6 @@ from nearwise_server.rpc.wire.refusals import CODES, DETAILS_TRAILER, status_of
 from nearwise_server.telemetry.logs import log, log_bug
 from nearwise_server.telemetry.metrics import RECEIVED, SENT, SERVICE, STARTED, Metrics
 
-M = TypeVar("M", bound=Message)
-T = TypeVar("T")
 # Gets the call, and returns its last message unless it has sent them all.
 Method = Callable[["Call"], Awaitable[bytes | None]]
 
@@ -63,7 +61,9 @@ class Call:
         self._tokens = route.access.tokens
         self.started = monotonic()
 
-    def request(self, kind: type[M], max_bytes: int = limits.MAX_READ_REQUEST_BYTES) -> M:
+    def request[M: Message](
+        self, kind: type[M], max_bytes: int = limits.MAX_READ_REQUEST_BYTES
+    ) -> M:
         self._route.metrics.add(RECEIVED, 1, self._route.number)
         check_size("request", self.request_bytes, max_bytes, "bytes")
         if self._parsed is not None:
@@ -83,11 +83,11 @@ class Call:
         except DecodeError:
             raise _malformed(route.kind) from None
 
-    async def off_the_loop(self, job: Callable[[], T]) -> T:
+    async def off_the_loop[T](self, job: Callable[[], T]) -> T:
         """For work that grows with a large request."""
         return await self._route.parser.run(job, self.request_bytes)
 
-    async def read(self, kind: type[M]) -> M | None:
+    async def read[M: Message](self, kind: type[M]) -> M | None:
         """The next of a stream of requests, or None after the last."""
         self._parsed = None
         self._request = await self._context.read()

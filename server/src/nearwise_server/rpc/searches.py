@@ -4,7 +4,6 @@ from collections.abc import Awaitable
 from contextlib import ExitStack
 from functools import partial
 from time import monotonic
-from typing import TypeVar
 
 from nearwise.v1.query_pb2 import SearchRequest
 from nearwise.v1.ranking_pb2 import SearchManyRequest
@@ -23,8 +22,6 @@ from nearwise_server.rpc.wire.responses import Responses
 from nearwise_server.rpc.wire.resume_tokens import Tokens
 from nearwise_server.settings import Settings
 from nearwise_server.telemetry import metrics
-
-T = TypeVar("T")
 
 _SMALL_K = 1000
 # How long SearchMany gathers answers before it sends them and lets other calls in.
@@ -83,7 +80,7 @@ class Searches:
     async def search_many(self, call: Call) -> None:
         with self._places.place(call.peer) as place:
 
-            def for_client(step: Awaitable[T]) -> Awaitable[T]:
+            def for_client[T](step: Awaitable[T]) -> Awaitable[T]:
                 return place.wait(step, self._deadline(call, monotonic()))
 
             answers = Answers(lambda message: for_client(call.send(message)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise_server.kernel.compiler import inline
-from nearwise_server.kernel.lanes import Number, either
+from nearwise_server.kernel.lanes import Lanes, either
 from nearwise_server.kernel.structs import Floats
 
 EARTH_RADIUS = 6_371_008.8
@@ -95,11 +95,11 @@ def enclosing(box: Bounds, point: Point) -> Bounds:
 
 
 @inline
-def larger(a: Number, b: Number | float) -> Number:
+def larger[Number: (float, Lanes)](a: Number, b: Number | float) -> Number:
     """`max` without its care for NaN, which makes this one instruction."""
     return either(a > b, a, b)
 
 
 @inline
-def smaller(a: Number, b: Number | float) -> Number:
+def smaller[Number: (float, Lanes)](a: Number, b: Number | float) -> Number:
     return either(a < b, a, b)

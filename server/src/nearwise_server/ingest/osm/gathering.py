@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from nearwise_server.ingest.osm.elements import (
 )
 from nearwise_server.model.sparse import Ints
 
-T = TypeVar("T")
 # Is told how much of a pass through the file is done, from 0 to 1.
 OnProgress = Callable[[float], None]
 _THREADS = min(os.cpu_count() or 1, 4)

@@ -40,7 +40,7 @@ class _Runs:
         changes = run_starts(sides)
         self._first_ids.append(ids[changes])
         self._sides.append(sides[changes])
-        self._last_id = ids.max(initial=self._last_id)
+        self._last_id = int(ids.max(initial=self._last_id))
         return rise
 
     def close(self) -> None:

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from nearwise_server.rpc.wire.limits import MIB
 from nearwise_server.rpc.wire.refusals import overloaded
 
-T = TypeVar("T")
 _MAX_WAITING_BYTES = 128 * MIB
 
 
@@ -22,7 +20,7 @@ class Background:
         self.waiting = 0
         self._waiting_bytes = 0
 
-    async def run(self, job: Callable[[], T], size: int = 0) -> T:
+    async def run[T](self, job: Callable[[], T], size: int = 0) -> T:
         """A job whose caller is cancelled before it starts never runs."""
         if self.waiting >= self._max_waiting or self._waiting_bytes > _MAX_WAITING_BYTES:
             raise overloaded(f"{self.waiting} {self._name} are waiting")

@@ -6,13 +6,10 @@ from collections import Counter
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import TypeVar
 
 from nearwise_server.rpc.scheduling.connections import disconnect
 from nearwise_server.rpc.wire.refusals import overloaded
 from nearwise_server.telemetry.logs import log
-
-T = TypeVar("T")
 
 # A client that has kept its stream waiting for this long has stalled.
 _STALL_SECONDS = 1.0
@@ -25,7 +22,7 @@ class Place:
         self.peer = peer
         self.waiting_since = self.deadline = 0.0
 
-    async def wait(self, client: Awaitable[T], deadline: float) -> T:
+    async def wait[T](self, client: Awaitable[T], deadline: float) -> T:
         """Wait for the client. A place that is lost meanwhile must be won again."""
         places = self._places
         self.waiting_since, self.deadline = monotonic(), deadline

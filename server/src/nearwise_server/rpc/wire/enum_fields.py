@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 from enum import Enum
-from typing import TypeVar
 
 from nearwise_server.model.errors import invalid
-
-T = TypeVar("T", bound=Enum)
 
 
 def member[T: Enum](members: Mapping[int, T], number: int, field: str) -> T:

@@ -6,14 +6,12 @@ the pieces of a message one after another gives the same message as parsing it w
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from nearwise_server.model.errors import Reason, UserError
-
-M = TypeVar("M", bound=Message)
 
 # At worst a few milliseconds of parsing.
 PIECE_BYTES = 64 << 10

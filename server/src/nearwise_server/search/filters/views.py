@@ -6,7 +6,7 @@ segment is no work for the event loop, so `is_ready` tells whether it is there.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -38,8 +38,7 @@ class Cells(NamedTuple):
     items: Floats = np.empty(0)
 
 
-T = TypeVar("T")
-View = Callable[[pa.Array], T]
+type View[T] = Callable[[pa.Array], T]
 
 
 def as_numbers(texts: pa.Array) -> Cells:

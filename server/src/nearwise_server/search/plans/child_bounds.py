@@ -9,7 +9,6 @@ from nearwise_server.index.proximity import at_least, at_most, is_loosened
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import (
     Lanes,
-    Number,
     bits_of,
     either,
     highest,
@@ -86,7 +85,7 @@ def reaching(keys: Keys, log_score: float, distance: float) -> int:
 
 
 @inline
-def just_short_of(distance: Number) -> Number:
+def just_short_of[Number: (float, Lanes)](distance: Number) -> Number:
     return distance * (1 - 1e-9) - 1e-300
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.lanes import Number, either
+from nearwise_server.kernel.lanes import Lanes, either
 from nearwise_server.kernel.structs import Floats
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.matching.relevance import LOG_ZERO
@@ -21,7 +21,7 @@ TINY = 1e-250
 
 
 @inline
-def log_s(
+def log_s[Number: (float, Lanes)](
     neighborhood: int, radius: float, offset: float, log_theta: Number, distance: Number
 ) -> Number:
     """What one feature gives an object at that distance."""
@@ -67,7 +67,9 @@ def as_term(combine: int, log: float) -> float:
 
 
 @inline
-def added(combine: int, total: Number, weight: float, term: Number) -> Number:
+def added[Number: (float, Lanes)](
+    combine: int, total: Number, weight: float, term: Number
+) -> Number:
     return smaller(total, term) if combine == Combine.MIN else total + weight * term
 
 
