@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple, Self
 from nearwise.v1 import data_pb2, ranking_pb2
 
 Value = float | str | bool | list[str]
+# Longitude and latitude of each point.
+Route = tuple[tuple[float, float], ...]
 # Comes before each item of a list, which so becomes one text.
 ITEM_MARK = "\0"
 
@@ -56,6 +58,9 @@ class Columns:
     attribute_names: Sequence[str]
     attribute_types: bytes
     data: bytes | memoryview
+    # Empty unless routes were asked for.
+    route_starts: bytes = b""
+    route_points: bytes = b""
 
     def __post_init__(self) -> None:
         # One for each preference, and then the others of each.
@@ -86,11 +91,13 @@ class Columns:
             message.attribute_names[:],
             message.attribute_types,
             message.data,
+            message.route_starts,
+            message.route_points,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        *heading, data = (getattr(self, name) for name in self.__dataclass_fields__)
-        return type(self), (*heading, bytes(data))
+        parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return type(self), tuple((parts | {"data": bytes(self.data)}).values())
 
     @property
     def titles(self) -> list[str]:
@@ -110,6 +117,14 @@ class Columns:
 
     def has(self, bits: int, row: int) -> bool:
         return bool(self.bits[bits * self.bit_bytes + (row >> 3)] >> (row & 7) & 1)
+
+    def route(self, match: int, row: int) -> Route:
+        if not self.route_starts:
+            return ()
+        cell = match * self.size + row
+        start, end = memoryview(self.route_starts).cast("i")[cell : cell + 2]
+        axes = memoryview(self.route_points).cast("d")[2 * start : 2 * end]
+        return tuple(zip(axes[::2], axes[1::2], strict=True))
 
     def value(self, field: Field, row: int) -> Value | None:
         """An attribute of one hit."""

@@ -16,6 +16,7 @@ from nearwise.columns import (
     RELEVANCE,
     SCORE,
     Columns,
+    Route,
     X,
     Y,
 )
@@ -90,7 +91,7 @@ class Match(_Place):
 
     @property
     def distance(self) -> float:
-        """Metres from the object, or a planar collection's own unit."""
+        """Metres from the object, on foot with `walk`, or a planar collection's own unit."""
         return self._number(DISTANCE)
 
     @property
@@ -101,6 +102,11 @@ class Match(_Place):
     def score(self) -> float:
         """Before any weight. An `Away` preference contributes 1 minus this."""
         return self._number(SCORE)
+
+    @property
+    def route(self) -> Route:
+        """With `routes`, the (lon, lat) points from the object to a feature that was walked to."""
+        return self._columns.route(self._match, self._row)
 
     @property
     def others(self) -> list[Match]:
@@ -119,6 +125,7 @@ class Match(_Place):
             "relevance": self.relevance,
             "score": self.score,
             **self._position(),
+            **({"route": list(map(list, self.route))} if self._columns.route_starts else {}),
             **({"others": [other.to_dict() for other in self.others]} if has_many else {}),
         }
 

@@ -53,6 +53,8 @@ class Preference:
     # The mean of so many features, in place of the best one.
     many: int | None = None
     quality_scale: float | None = None
+    # Distances are on foot, along the streets. Not for an `Away`.
+    walk: bool | None = None
     # A point: `lat` and `lon`, or `x` and `y` in a planar collection.
     lat: float | None = None
     lon: float | None = None
@@ -129,6 +131,12 @@ class SearchOptions(TypedDict, total=False):
     zeros: bool | None
     # Count the hits of the whole ranking, for `stream.total`.
     total: bool | None
+    # Distances are on foot for each `Near` that does not say.
+    walk: bool | None
+    # The streets to walk on, where there are several.
+    streets: str | None
+    # Each match that was walked to has its `route`. Needs a k of at most 1,000.
+    routes: bool | None
     resume_token: str | None
     allow_newer_revision: bool | None
     min_revision: int | None

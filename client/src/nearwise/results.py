@@ -27,6 +27,7 @@ class Stats:
     postings_read: int
     objects_scored: int
     compute_seconds: float
+    junctions_settled: int = 0
 
     @classmethod
     def read(cls, message: ranking_pb2.SearchStats) -> Self:
@@ -38,6 +39,7 @@ class Stats:
             message.postings_read,
             message.objects_scored,
             message.compute_seconds,
+            message.junctions_settled,
         )
 
 

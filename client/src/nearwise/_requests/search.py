@@ -92,10 +92,10 @@ def search_request(preferences: Preferences, options: Mapping[str, Any]) -> quer
                 request.k = check.integer(name, value, 1)
         elif value is None:
             continue
-        elif name in _PREFERENCE_FIELDS:
-            shared[name] = _PREFERENCE_FIELDS[name](name, value)
         elif name in _SEARCH_FIELDS:
             setattr(request, name, _SEARCH_FIELDS[name](name, value))
+        elif name in _PREFERENCE_FIELDS:
+            shared[name] = _PREFERENCE_FIELDS[name](name, value)
         else:
             _set_selection(request, name, value)
 

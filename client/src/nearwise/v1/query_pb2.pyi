@@ -215,6 +215,9 @@ class SearchRequest(_message.Message):
     COLUMNS_FIELD_NUMBER: _builtins.int
     WITHIN_FIELD_NUMBER: _builtins.int
     TOTAL_FIELD_NUMBER: _builtins.int
+    WALK_FIELD_NUMBER: _builtins.int
+    STREETS_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
     k: _builtins.int
     """At least 1. With a resume_token it counts the hits after the token."""
     whole_ranking: _builtins.bool
@@ -229,8 +232,8 @@ class SearchRequest(_message.Message):
     """Leave out hits that score less than this. At least 0. Default: 0."""
     resume_token: _builtins.str
     """From a SearchResponse: go on after that message's last hit, at the same revision and with the
-    next rank. Only limit, algorithm, attributes, columns, labels, total and min_revision may
-    differ from the first request.
+    next rank. Only limit, algorithm, attributes, columns, labels, total, routes and min_revision
+    may differ from the first request.
     A revision is kept for 60 s after it was last served; then the reason is REVISION_EXPIRED.
     """
     allow_newer_revision: _builtins.bool
@@ -256,6 +259,12 @@ class SearchRequest(_message.Message):
     """
     total: _builtins.bool
     """Count the hits of the whole ranking, for SearchHeader.total. Not in a watch. Default: false."""
+    walk: _builtins.bool
+    """Measure on foot for each near preference that does not set its own walk. Default: false."""
+    streets: _builtins.str
+    """The streets to walk on. May be empty where only one network is loaded."""
+    routes: _builtins.bool
+    """Send the route to each match that was walked to. Needs a k of at most 1,000. Default: false."""
     @_builtins.property
     def preferences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Preference]:
         """1 to 16."""
@@ -304,10 +313,13 @@ class SearchRequest(_message.Message):
         columns: _builtins.bool = ...,
         within: _builtins.str | None = ...,
         total: _builtins.bool = ...,
+        walk: _builtins.bool = ...,
+        streets: _builtins.str = ...,
+        routes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "ids", b"ids", "k", b"k", "limit", b"limit", "whole_ranking", b"whole_ranking", "within", b"within"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "total", b"total", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "routes", b"routes", "streets", b"streets", "total", b"total", "walk", b"walk", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__within: _TypeAlias = _typing.Literal["within"]  # noqa: Y015
     _WhichOneofArgType__within: _TypeAlias = _typing.Literal["_within", b"_within"]  # noqa: Y015
@@ -353,6 +365,7 @@ class Preference(_message.Message):
     HIGHER_FIELD_NUMBER: _builtins.int
     GOOD_FIELD_NUMBER: _builtins.int
     SCALE_FIELD_NUMBER: _builtins.int
+    WALK_FIELD_NUMBER: _builtins.int
     keywords: _builtins.str
     """1 to 64 distinct words in at most 4,096 bytes. Case, accents and English plurals do not matter.
     docs/wishes.md says how they are read. May be empty with a where: every feature that passes then
@@ -402,7 +415,7 @@ class Preference(_message.Message):
     """The highest quality, such as 5 for stars. 10^-30 to 10^30. Default: 1."""
     lat: _builtins.float
     """In place of keywords: one point, whose relevance is 1. WGS84 degrees, or x and y for a planar
-    collection. It takes away, radius, weight, neighborhood, required, offset and label.
+    collection. It takes away, radius, weight, neighborhood, required, offset, walk and label.
     """
     lon: _builtins.float
     x: _builtins.float
@@ -417,6 +430,11 @@ class Preference(_message.Message):
     """Required with lower or higher. Finite."""
     scale: _builtins.float
     """Required with lower or higher. 10^-30 to 10^30."""
+    walk: _builtins.bool
+    """Every distance is that on foot, along the streets, and a feature that cannot be reached does not
+    count. docs/walking.md gives the rules. Not with away, which is always a straight line.
+    Default: the search's walk.
+    """
     @_builtins.property
     def where(self) -> _containers.RepeatedCompositeFieldContainer[Global___Condition]:
         """Count only features that meet all of these. At most 64, counting those in any_of."""
@@ -449,10 +467,11 @@ class Preference(_message.Message):
         higher: _builtins.str = ...,
         good: _builtins.float | None = ...,
         scale: _builtins.float | None = ...,
+        walk: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "good", b"good", "lat", b"lat", "lon", b"lon", "many", b"many", "quality_scale", b"quality_scale", "radius", b"radius", "scale", b"scale", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_walk", b"_walk", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "good", b"good", "lat", b"lat", "lon", b"lon", "many", b"many", "quality_scale", b"quality_scale", "radius", b"radius", "scale", b"scale", "walk", b"walk", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "good", b"good", "higher", b"higher", "keywords", b"keywords", "label", b"label", "lat", b"lat", "literal", b"literal", "lon", b"lon", "lower", b"lower", "many", b"many", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "quality_scale", b"quality_scale", "radius", b"radius", "relevance", b"relevance", "required", b"required", "scale", b"scale", "weight", b"weight", "where", b"where", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_good", b"_good", "_lat", b"_lat", "_lon", b"_lon", "_many", b"_many", "_quality_scale", b"_quality_scale", "_radius", b"_radius", "_scale", b"_scale", "_walk", b"_walk", "_weight", b"_weight", "_x", b"_x", "_y", b"_y", "away", b"away", "exclude_same_id", b"exclude_same_id", "features", b"features", "good", b"good", "higher", b"higher", "keywords", b"keywords", "label", b"label", "lat", b"lat", "literal", b"literal", "lon", b"lon", "lower", b"lower", "many", b"many", "match", b"match", "neighborhood", b"neighborhood", "offset", b"offset", "quality", b"quality", "quality_scale", b"quality_scale", "radius", b"radius", "relevance", b"relevance", "required", b"required", "scale", b"scale", "walk", b"walk", "weight", b"weight", "where", b"where", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__good: _TypeAlias = _typing.Literal["good"]  # noqa: Y015
     _WhichOneofArgType__good: _TypeAlias = _typing.Literal["_good", b"_good"]  # noqa: Y015
@@ -468,6 +487,8 @@ class Preference(_message.Message):
     _WhichOneofArgType__radius: _TypeAlias = _typing.Literal["_radius", b"_radius"]  # noqa: Y015
     _WhichOneofReturnType__scale: _TypeAlias = _typing.Literal["scale"]  # noqa: Y015
     _WhichOneofArgType__scale: _TypeAlias = _typing.Literal["_scale", b"_scale"]  # noqa: Y015
+    _WhichOneofReturnType__walk: _TypeAlias = _typing.Literal["walk"]  # noqa: Y015
+    _WhichOneofArgType__walk: _TypeAlias = _typing.Literal["_walk", b"_walk"]  # noqa: Y015
     _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
     _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
     _WhichOneofReturnType__x: _TypeAlias = _typing.Literal["x"]  # noqa: Y015
@@ -488,6 +509,8 @@ class Preference(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__radius) -> _WhichOneofReturnType__radius | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__scale) -> _WhichOneofReturnType__scale | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__walk) -> _WhichOneofReturnType__walk | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
     @_typing.overload

@@ -364,6 +364,8 @@ class HitColumns(_message.Message):
     ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
     ATTRIBUTE_TYPES_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    ROUTE_STARTS_FIELD_NUMBER: _builtins.int
+    ROUTE_POINTS_FIELD_NUMBER: _builtins.int
     first_rank: _builtins.int
     size: _builtins.int
     """How many hits there are, and so how many cells each column has."""
@@ -386,6 +388,12 @@ class HitColumns(_message.Message):
        has a match, then for each attribute whether it has a value. What it lacks is 0 or empty.
     4. The texts, in UTF-8.
     """
+    route_starts: _builtins.bytes
+    """With routes, and little-endian. 32-bit counts of the points before each route, by preference
+    and then by hit, and one more for the end of the last; and two doubles for each point, as in
+    Match.route.
+    """
+    route_points: _builtins.bytes
     @_builtins.property
     def wishes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each preference: its keywords, point or attribute, after "away: ", "lower: " or "higher: " if
@@ -416,10 +424,12 @@ class HitColumns(_message.Message):
         attribute_names: _abc.Iterable[_builtins.str] | None = ...,
         attribute_types: _builtins.bytes = ...,
         data: _builtins.bytes = ...,
+        route_starts: _builtins.bytes = ...,
+        route_points: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "size", b"size", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "route_points", b"route_points", "route_starts", b"route_starts", "size", b"size", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -442,11 +452,12 @@ class Match(_message.Message):
     Y_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     OTHERS_FIELD_NUMBER: _builtins.int
+    ROUTE_FIELD_NUMBER: _builtins.int
     feature_id: _builtins.str
     """Unset, as is every other field, where nothing explains the preference. Empty for a point."""
     name: _builtins.str
     distance: _builtins.float
-    """Metres from the object; 0 inside an area."""
+    """Metres from the object, on foot with walk; 0 inside an area."""
     relevance: _builtins.float
     """Of the feature to the keywords."""
     score: _builtins.float
@@ -462,6 +473,12 @@ class Match(_message.Message):
     def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Match]:
         """With many: the other features that count, best first. The score of each is what it gives alone."""
 
+    @_builtins.property
+    def route(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """With routes, for a match that was walked to: the way from the object to the feature, as the
+        longitude and then the latitude of each point.
+        """
+
     def __init__(
         self,
         *,
@@ -476,10 +493,11 @@ class Match(_message.Message):
         y: _builtins.float | None = ...,
         kind: _builtins.str = ...,
         others: _abc.Iterable[Global___Match] | None = ...,
+        route: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "feature_id", b"feature_id", "lat", b"lat", "lon", b"lon", "x", b"x", "y", b"y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "kind", b"kind", "lat", b"lat", "lon", b"lon", "name", b"name", "others", b"others", "relevance", b"relevance", "score", b"score", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id", "_lat", b"_lat", "_lon", b"_lon", "_x", b"_x", "_y", b"_y", "distance", b"distance", "feature_id", b"feature_id", "kind", b"kind", "lat", b"lat", "lon", b"lon", "name", b"name", "others", b"others", "relevance", b"relevance", "route", b"route", "score", b"score", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__feature_id: _TypeAlias = _typing.Literal["feature_id"]  # noqa: Y015
     _WhichOneofArgType__feature_id: _TypeAlias = _typing.Literal["_feature_id", b"_feature_id"]  # noqa: Y015
@@ -517,6 +535,7 @@ class SearchStats(_message.Message):
     POSTINGS_READ_FIELD_NUMBER: _builtins.int
     OBJECTS_SCORED_FIELD_NUMBER: _builtins.int
     COMPUTE_SECONDS_FIELD_NUMBER: _builtins.int
+    JUNCTIONS_SETTLED_FIELD_NUMBER: _builtins.int
     plan: Global___Plan.ValueType
     features_pruned: _builtins.int
     """Matching features that a bound ruled out with no nearest-neighbour search. Never overstated."""
@@ -530,6 +549,8 @@ class SearchStats(_message.Message):
     """Objects whose score was worked out."""
     compute_seconds: _builtins.float
     """In the engine, from keywords to hits. Leaves out time spent waiting for the reader."""
+    junctions_settled: _builtins.int
+    """With walk: how many times the shortest way to a street junction was found."""
     def __init__(
         self,
         *,
@@ -540,10 +561,11 @@ class SearchStats(_message.Message):
         postings_read: _builtins.int = ...,
         objects_scored: _builtins.int = ...,
         compute_seconds: _builtins.float = ...,
+        junctions_settled: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_seconds", b"compute_seconds", "features_expanded", b"features_expanded", "features_pruned", b"features_pruned", "nn_expansions", b"nn_expansions", "objects_scored", b"objects_scored", "plan", b"plan", "postings_read", b"postings_read"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_seconds", b"compute_seconds", "features_expanded", b"features_expanded", "features_pruned", b"features_pruned", "junctions_settled", b"junctions_settled", "nn_expansions", b"nn_expansions", "objects_scored", b"objects_scored", "plan", b"plan", "postings_read", b"postings_read"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

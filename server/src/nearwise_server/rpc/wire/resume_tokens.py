@@ -25,6 +25,7 @@ _LEAVE_THE_RANKING_ALONE: Final = (
     "attributes",
     "columns",
     "total",
+    "routes",
     "resume_token",
     "allow_newer_revision",
     "min_revision",
