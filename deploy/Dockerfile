@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t nearwise .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 COPY pyproject.toml constraints.txt README.md /src/
 COPY client/src /src/client/src
 COPY server/src /src/server/src
@@ -14,7 +14,7 @@ ENV NUMBA_CPU_NAME=generic
 RUN NEARWISE_CACHE_DIR=/var/cache/nearwise /opt/nearwise/bin/python -m nearwise_server.precompile
 RUN chmod -R a+rX /opt/nearwise /var/cache/nearwise
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 RUN useradd --uid 10001 --no-create-home nearwise \
     && install -d -o nearwise /var/lib/nearwise /var/cache/nearwise/indexes
 COPY --from=build /opt/nearwise /opt/nearwise
