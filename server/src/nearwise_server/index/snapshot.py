@@ -10,11 +10,13 @@ from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
 from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import PairedPart, Pairing
 from nearwise_server.index.segment import Part, Segment
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.kernel.strings import to_strings
 from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.streets import Streets
 from nearwise_server.model.validation import check_fit
 
 # By segment of features and name of objects.
@@ -48,7 +50,15 @@ class Snapshot:
     kinds: KindTable = field(default_factory=load_table)
     # Its objects are ranked once and not kept, and so have no gaps: see visitors.py.
     has_visitors: bool = False
+    streets: Mapping[str, StreetIndex] = field(default_factory=dict)
     _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        # Joined now, so that no search has to.
+        for streets in self.streets.values():
+            for collection in self.collections.values():
+                for part in () if collection.planar else collection.parts:
+                    streets.doors(part.segment)
 
     @staticmethod
     def build(
@@ -57,6 +67,7 @@ class Snapshot:
         read_only: bool = False,
         progress: Callable[[str], None] | None = None,
         kinds: KindTable | None = None,
+        streets: Mapping[str, Streets] | None = None,
     ) -> Snapshot:
         kinds = kinds or load_table()
 
@@ -80,7 +91,10 @@ class Snapshot:
         if read_only:
             for collection in built.values():
                 collection.parts[0].segment.drop_what_only_writes_need()
-        return Snapshot(revision, built, gaps, kinds=kinds)
+        if progress and streets:
+            progress("joining the streets")
+        networks = {name: StreetIndex.build(name, one) for name, one in (streets or {}).items()}
+        return Snapshot(revision, built, gaps, kinds=kinds, streets=networks)
 
     @property
     def recent_rows(self) -> int:
@@ -154,7 +168,12 @@ class Snapshot:
                         if objects == name:
                             lower_gaps(kept, segment.inverted_file, added)
         gaps = _complete_gaps(collections, gaps)
-        return Snapshot(revision, collections, gaps, self.unindexed, kinds=self.kinds)
+        return replace(self, revision=revision, collections=collections, gaps=gaps, stamp="")
+
+    def with_streets(self, streets: StreetIndex) -> Snapshot:
+        """In place of anything that has its name."""
+        rest = self.without(streets.name)
+        return replace(rest, streets={**rest.streets, streets.name: streets})
 
     def with_collection(self, collection: Collection) -> Snapshot:
         """In place of any that has its name."""
@@ -165,8 +184,11 @@ class Snapshot:
     def without(self, name: str) -> Snapshot:
         collections = {known: one for known, one in self.collections.items() if known != name}
         unindexed = {known: one for known, one in self.unindexed.items() if known != name}
+        streets = {known: one for known, one in self.streets.items() if known != name}
         gaps = _complete_gaps(collections, self.gaps)
-        return Snapshot(self.revision, collections, gaps, unindexed, kinds=self.kinds)
+        return Snapshot(
+            self.revision, collections, gaps, unindexed, kinds=self.kinds, streets=streets
+        )
 
     def merged(self) -> Snapshot:
         """The same rows in one segment a collection, with gaps as tight as they can be."""

@@ -28,4 +28,11 @@ def with_visitors(snapshot: Snapshot, rows: Rows) -> Snapshot:
         _NAME: Collection(_NAME, (Part.whole(Segment.build(rows, snapshot.kinds, hastily=True)),))
     }
     revision = content_hash({_NAME: rows}, snapshot.kinds, snapshot.revision)
-    return Snapshot(revision, collections, gaps, kinds=snapshot.kinds, has_visitors=True)
+    return Snapshot(
+        revision,
+        collections,
+        gaps,
+        kinds=snapshot.kinds,
+        has_visitors=True,
+        streets=snapshot.streets,
+    )

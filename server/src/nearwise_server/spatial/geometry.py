@@ -86,6 +86,29 @@ def bounds_at(positions: Floats, index: int) -> Bounds:
 
 
 @inline
+def part_way(a: Point, b: Point, share: float) -> Point:
+    return Point(a.x + share * (b.x - a.x), a.y + share * (b.y - a.y), a.z + share * (b.z - a.z))
+
+
+@inline
+def dot(origin: Point, a: Point, b: Point) -> float:
+    x, y, z = origin
+    return (a.x - x) * (b.x - x) + (a.y - y) * (b.y - y) + (a.z - z) * (b.z - z)
+
+
+@inline
+def between(a: Point, b: Point) -> float:
+    return math.sqrt(dot(a, b, b))
+
+
+@inline
+def on_the_ground(point: Point) -> Point:
+    """Straight above or below it."""
+    scale = EARTH_RADIUS / between(point, Point(0.0, 0.0, 0.0))
+    return Point(point.x * scale, point.y * scale, point.z * scale)
+
+
+@inline
 def enclosing(box: Bounds, point: Point) -> Bounds:
     low, high = box
     return Bounds(

@@ -1,7 +1,5 @@
 """Distance to lines and areas. Each shape is a tree over the edges of its outline."""
 
-import math
-
 import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
@@ -27,7 +25,15 @@ from nearwise_server.spatial.forest import (
     push_nearest_last,
     unpack_node,
 )
-from nearwise_server.spatial.geometry import EARTH_RADIUS, Bounds, Point, point_at
+from nearwise_server.spatial.geometry import (
+    EARTH_RADIUS,
+    Bounds,
+    Point,
+    between,
+    dot,
+    part_way,
+    point_at,
+)
 
 # What joins a vertex to the next one.
 NOTHING, LINE, RING = 0, 1, 2
@@ -63,17 +69,17 @@ def shape_chord(outlines: Outlines, shape: int, place: Bounds) -> float:
     """As `chord`: exact from a point, too short from a box, too long from one inside out."""
     low, high = place
     centre = Point((low.x + high.x) / 2, (low.y + high.y) / 2, (low.z + high.z) / 2)
-    reach = _between(centre, low)
+    reach = between(centre, low)
     if reach == 0:
-        return _between(centre, nearest_point(outlines, shape, centre))
+        return between(centre, nearest_point(outlines, shape, centre))
     # Moving a point changes its distance to a shape by no more than the move.
     reach *= 1 + 1e-9
     if not outlines.planar:
-        depth = _between(centre, Point(0.0, 0.0, 0.0))
+        depth = between(centre, Point(0.0, 0.0, 0.0))
         scale = EARTH_RADIUS / max(depth, 1.0)
         centre = Point(centre.x * scale, centre.y * scale, centre.z * scale)
         reach += abs(EARTH_RADIUS - depth) + SAG
-    from_centre = _between(centre, nearest_point(outlines, shape, centre))
+    from_centre = between(centre, nearest_point(outlines, shape, centre))
     if low.x > high.x or low.y > high.y or low.z > high.z:
         return from_centre + reach
     return max(from_centre - reach, 0.0)
@@ -98,8 +104,8 @@ def nearest_point(outlines: Outlines, shape: int, point: Point) -> Point:
         if level == 1:
             for vertex in range(start + first, start + first + count):
                 candidate = _nearest_on_edge(outlines, vertex, point)
-                if _between(point, candidate) < least:
-                    best, least = candidate, _between(point, candidate)
+                if between(point, candidate) < least:
+                    best, least = candidate, between(point, candidate)
             continue
         cell = first_cell + cell_of(size, level - 1, first)
         block_chords(outlines.boxes, cell, count, place, chords)
@@ -135,7 +141,7 @@ def _winding(outlines: Outlines, shape: int, point: Point) -> int:
                 b = point_at(outlines.vertices, start + child + 1)
                 side_a, side_b = _along(east, a.x, a.y) - plane, _along(east, b.x, b.y) - plane
                 if (side_a > 0) != (side_b > 0):
-                    crossing = _part_way(a, b, side_a / (side_a - side_b))
+                    crossing = part_way(a, b, side_a / (side_a - side_b))
                     if _is_north(crossing, point, outlines.planar):
                         winding += 1 if side_a > 0 else -1
     return winding
@@ -163,27 +169,11 @@ def _nearest_on_edge(outlines: Outlines, vertex: int, point: Point) -> Point:
     if outlines.joins[vertex] == NOTHING:
         return a
     b = point_at(outlines.vertices, vertex + 1)
-    along = _dot(a, point, b)
+    along = dot(a, point, b)
     # The far end is the next vertex's to offer.
-    return _part_way(a, b, along / _dot(a, b, b)) if 0 < along < _dot(a, b, b) else a
+    return part_way(a, b, along / dot(a, b, b)) if 0 < along < dot(a, b, b) else a
 
 
 @inline
 def _along(direction: Point, x: float, y: float) -> float:
     return direction.x * x + direction.y * y
-
-
-@inline
-def _part_way(a: Point, b: Point, share: float) -> Point:
-    return Point(a.x + share * (b.x - a.x), a.y + share * (b.y - a.y), a.z + share * (b.z - a.z))
-
-
-@inline
-def _dot(origin: Point, a: Point, b: Point) -> float:
-    x, y, z = origin
-    return (a.x - x) * (b.x - x) + (a.y - y) * (b.y - y) + (a.z - z) * (b.z - z)
-
-
-@inline
-def _between(a: Point, b: Point) -> float:
-    return math.sqrt(_dot(a, b, b))
