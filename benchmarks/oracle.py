@@ -10,13 +10,13 @@ import math
 import operator
 import re
 from collections import Counter, namedtuple
+from functools import partial
 
 import numpy as np
 import shapely
 
+from benchmarks.walking.reference import EARTH_RADIUS, Walks, straight
 from nearwise_server.model.query import AnyOf, Combine, Match, Neighborhood, Relevance
-
-EARTH_RADIUS = 6_371_008.8
 
 Ranked = namedtuple("Ranked", "id log_score distance matches")
 Explanation = namedtuple("Explanation", "feature_id distance relevance log_s others")
@@ -44,8 +44,24 @@ def between(x1, y1, x2, y2, planar):
 def distance(place, feature, planar):
     if feature.get("shape") is None:
         return between(place["x"], place["y"], feature["x"], feature["y"], planar)
-    assert planar, "geographic shapes have a tolerance, and tests of their own"
+    if not planar:
+        return straight(np.array([place["x"]]), np.array([place["y"]]), feature).item()
     return float(shapely.distance(feature["shape"], shapely.Point(place["x"], place["y"])))
+
+
+class OnFoot:
+    """As `distance`, from any of these objects along a `walking.reference.Network`."""
+
+    def __init__(self, network, objects):
+        self._rows = {place["id"]: row for row, place in enumerate(objects)}
+        self._walks = Walks(network, *([place[axis] for place in objects] for axis in "xy"))
+        self._known = {}
+
+    def __call__(self, place, feature):
+        key = feature["x"], feature["y"], feature.get("shape")
+        if key not in self._known:
+            self._known[key] = self._walks.to(feature).tolist()
+        return self._known[key][self._rows[place["id"]]]
 
 
 def passes(row, conditions):
@@ -190,13 +206,14 @@ def log2(value):
     return math.log2(value) if value > 0 else -math.inf
 
 
-def explain(place, found, preference, planar):
+def explain(place, found, preference, measure):
     """The feature that explains a preference or None, and whether a hard rule is kept."""
     options, close = [], 0
     for feature, theta, weak, counts in found:
         if preference.exclude_same_id and feature["id"] == place["id"]:
             continue
-        d = distance(place, feature, planar)
+        if (d := measure(place, feature)) == math.inf:
+            continue
         close += d <= preference.radius and counts
         log_s = log2(theta)
         if preference.neighborhood == Neighborhood.INFLUENCE:
@@ -236,9 +253,16 @@ def log_contribution(place, preference, explanation):
     return log2(-math.expm1(log_s * math.log(2)))
 
 
-def rank(objects, features, query, planar=False, readings=None):
+def walks(query, preference):
+    return not preference.away and (query.walk if preference.walk is None else preference.walk)
+
+
+def rank(objects, features, query, planar=False, readings=None, on_foot=None):
     """The whole ranking. `features` is a list of rows, or a dict of such lists by collection."""
     preferences = query.preferences
+    measures = [
+        on_foot if walks(query, p) else partial(distance, planar=planar) for p in preferences
+    ]
     found = [
         matches(features.get(p.features) if isinstance(features, dict) else features, p, reading)
         for p, reading in zip(preferences, readings or [None] * len(preferences), strict=True)
@@ -248,8 +272,7 @@ def rank(objects, features, query, planar=False, readings=None):
         if not is_selected(place, query, planar):
             continue
         explained, kept = zip(
-            *(explain(place, f, p, planar) for f, p in zip(found, preferences, strict=True)),
-            strict=True,
+            *map(partial(explain, place), found, preferences, measures, strict=True), strict=True
         )
         logs = [log_contribution(place, p, e) for p, e in zip(preferences, explained, strict=True)]
         weighed = [(p.weight, log) for p, log in zip(preferences, logs, strict=True)]

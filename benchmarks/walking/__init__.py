@@ -1,0 +1,1 @@
+"""Walking: a reference written from docs/walking.md, and benchmarks beside SciPy and pandana."""
