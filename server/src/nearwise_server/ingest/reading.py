@@ -1,7 +1,5 @@
 """The one path from any file to checked rows."""
 
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -12,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearwise.frames import Frame
+from nearwise_server.ingest.blaming import blaming
 from nearwise_server.ingest.formats.frames import frame_source
 from nearwise_server.ingest.formats.gis import read_gis, read_gpx, read_kml, read_zip
 from nearwise_server.ingest.formats.gtfs import read_table
@@ -20,7 +19,7 @@ from nearwise_server.ingest.formats.json_files import read_json, read_json_lines
 from nearwise_server.ingest.formats.parquet import read_parquet
 from nearwise_server.ingest.formats.workbook import read_workbook
 from nearwise_server.ingest.options import ReadingBack, ReadOptions
-from nearwise_server.ingest.osm.files import read_osm
+from nearwise_server.ingest.osm.files import EXTENSIONS, read_osm
 from nearwise_server.ingest.osm.tag_columns import with_tags_read
 from nearwise_server.ingest.parts import shown
 from nearwise_server.ingest.region import Region
@@ -29,14 +28,12 @@ from nearwise_server.ingest.roles.closed import closed_rows
 from nearwise_server.ingest.roles.dates import ORDERS
 from nearwise_server.ingest.roles.feature_text import feature_text, other_names
 from nearwise_server.ingest.roles.layout import Layout, find_layout
-from nearwise_server.ingest.roles.pairs import UnsettledOrder
 from nearwise_server.ingest.roles.positions import Positions, decimal_marks, read_positions
 from nearwise_server.ingest.source import GEOMETRY, Load, Source
 from nearwise_server.ingest.summary import LoadSummary
 from nearwise_server.ingest.values import text_column
 from nearwise_server.kinds.vocabulary import load_table
-from nearwise_server.model.errors import UserError, invalid
-from nearwise_server.model.escaping import printable
+from nearwise_server.model.errors import invalid
 from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.model.validation import Fault, find_faults
 
@@ -51,21 +48,10 @@ _READERS: dict[str, Callable[[Load], Source]] = {
     ".zip": read_zip,
     ".kml .kmz": read_kml,
     ".gpx": read_gpx,
-    ".pbf .osm .osm.gz .osm.bz2": read_osm,
+    EXTENSIONS: read_osm,
     ".gz": read_table,
 }
 NUMBERED = "rows numbered from 1"
-# What libraries raise for a file that is missing, cut short or of another format.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    OverflowError,
-    RecursionError,
-    ValueError,
-    zlib.error,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-)
 
 
 def read(path: Path, kind: Kind, options: ReadOptions) -> tuple[Rows, LoadSummary]:
@@ -91,20 +77,8 @@ def _read(
     _check_options(options)
     name = shown(path)
     load = Load(path, kind, options, LoadSummary(name, kind))
-    try:
+    with blaming(name, options):
         rows = _to_rows(load, reader(load), index)
-    except UnsettledOrder as error:
-        raise UnsettledOrder(printable(f"{name}: {error}"), error.column, error.sample) from error
-    except UserError as error:
-        raise UserError(printable(f"{name}: {error}"), error.reason, error.field) from error
-    except UnicodeError as error:
-        raise UserError(
-            f"{name}: its text is not {options.encoding or 'UTF-8'}; name its encoding with"
-            " --encoding, such as cp1252, gb18030, shift_jis or utf-16"
-        ) from error
-    except _DAMAGE as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UserError(printable(f"{name}: it cannot be read: {cause}")) from error
     load.summary.loaded, load.summary.attributes = len(rows), rows.attribute_types
     return rows, load.summary
 

@@ -1,5 +1,6 @@
 """The box to which a load is cut."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nearwise_server.model.shape_paths import Geometries
 
 # More than a float32 is off by, in degrees.
 _MARGIN = 1e-4
+_METRES_A_DEGREE = 111_195
 
 
 class Region(NamedTuple):
@@ -35,6 +37,19 @@ class Region(NamedTuple):
         if not planar and not (-90 <= south <= north <= 90 and abs(west) <= 180 >= abs(east)):
             raise invalid("--region", text, "WEST,SOUTH,EAST,NORTH in degrees")
         return region
+
+    def __str__(self) -> str:
+        return ",".join(map(repr, self))
+
+    def widened(self, metres: float) -> Region:
+        """By at least that much on every side. It must be in degrees."""
+        up = metres / _METRES_A_DEGREE
+        south, north = max(self.south - up, -90), min(self.north + up, 90)
+        across = up / math.cos(math.radians(max(-south, north)))
+        if sum(high - low for low, high in self._spans()) + 2 * across >= 360:
+            return Region(-180, south, 180, north)
+        west, east = ((x + 180) % 360 - 180 for x in (self.west - across, self.east + across))
+        return Region(west, south, east, north)
 
     def may_touch(
         self, west: ArrayLike, south: ArrayLike, east: ArrayLike, north: ArrayLike

@@ -46,3 +46,22 @@ class LoadSummary:
         lines += [f"note: {note}" for note in self.notes]
         title = f"{self.file}: loaded {self.loaded:,} {self.kind}"
         return "\n  ".join(map(printable, [title, *lines]))
+
+
+@dataclass
+class StreetSummary:
+    file: str
+    # The walkable ways that gave a segment.
+    ways: int = 0
+    region: str = ""
+    # The number of ways or segments for each cause.
+    skipped: Counter[str] = field(default_factory=Counter)
+    # What indexing found: the network's length, and how near it comes to each collection.
+    network: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"{self.file}: loaded {self.ways:,} walkable way{'s' * (self.ways != 1)}"]
+        if self.region:
+            lines.append(f"region: {self.region}")
+        lines += [f"skipped {count:,}: {cause}" for cause, count in self.skipped.items() if count]
+        return "\n  ".join(map(printable, [*lines, *self.network]))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,18 +17,20 @@ import pyarrow.compute as pc
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.osm import documents
 from nearwise_server.ingest.osm.elements import Batch, Mask, Type, joined, lengths
-from nearwise_server.ingest.osm.gathering import Extract, gather
+from nearwise_server.ingest.osm.gathering import Extract, Members, gather
 from nearwise_server.ingest.osm.outlines import shapes_of
 from nearwise_server.ingest.osm.places import Candidates, to_source
 from nearwise_server.ingest.osm.region_filter import RegionFilter
 from nearwise_server.ingest.osm.selection import Selection, Sieve
 from nearwise_server.ingest.osm.tags import Tags
+from nearwise_server.ingest.region import Region
 from nearwise_server.ingest.sizes import UNPACKERS, check_stream
-from nearwise_server.ingest.source import Load, Source
+from nearwise_server.ingest.source import Load, Progress, Source
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
 from nearwise_server.model.sparse import Ints
 
+EXTENSIONS = ".pbf .osm .osm.gz .osm.bz2"
 _HARMLESS_REMARK = re.compile(r"runtime remark(?!.*(error|timed out))")
 
 
@@ -40,12 +42,45 @@ class Element(NamedTuple):
     wkb: bytes | None
 
 
+@dataclass(frozen=True)
+class Gathered:
+    """The elements that a file's loads may take: nodes, then ways, then relations."""
+
+    elements: pa.Table
+    types: Ints
+    tags: Tags
+    members: Members
+    is_export: bool
+
+    @staticmethod
+    def of(extract: Extract, is_export: bool) -> Gathered:
+        _give_back_memory()
+        elements = joined(list(extract.chosen.values()))
+        tags = Tags.of_elements(elements)
+        types = np.repeat(list(extract.chosen), [len(table) for table in extract.chosen.values()])
+        elements = elements.drop_columns(["keys", "values"])
+        return Gathered(elements, types, tags, extract.members, is_export)
+
+    @cached_property
+    def candidates(self) -> Candidates:
+        elements, types = self.elements, self.types
+        prefixes = pa.array([f"{each.name.lower()}/" for each in Type], pa.large_string())
+        numbers = elements["id"].combine_chunks().cast(prefixes.type)
+        nothing = pa.scalar("", prefixes.type)
+        ids = pc.binary_join_element_wise(prefixes.take(types), numbers, nothing)
+        shapes = partial(shapes_of, elements, types, self.tags, self.members)
+        is_sorted = ((np.diff(elements["id"].to_numpy()) > 0) | (np.diff(types) > 0)).all()
+        identities = np.arange(len(ids)) if is_sorted else _identities(ids)
+        deleted = elements["deleted"].to_numpy()
+        return Candidates(ids, identities, self.tags, deleted, shapes, self.is_export)
+
+
 @dataclass
 class _Reading:
     """A file that some loads will read."""
 
     loads: list[tuple[Kind, ReadOptions]] = field(default_factory=list)
-    found: Candidates | None = None
+    found: Gathered | None = None
 
 
 _PLANNED: ContextVar[Mapping[object, _Reading]] = ContextVar("planned")
@@ -69,23 +104,31 @@ def _identity(path: Path, options: ReadOptions) -> object:
 
 
 def read_osm(load: Load) -> Source:
-    own = load.kind, load.options
-    reading = _PLANNED.get({}).get(_identity(load.path, load.options))
-    if reading is None or own not in reading.loads:
-        reading = _Reading([own])
-    if reading.found is None:
-        check_stream(load.path, has_lines=False)
-        sieve = Sieve([Selection(*each) for each in reading.loads])
-        try:
-            reading.found = (_read_pbf if _is_pbf(load.path) else _read_xml)(load, sieve)
-        except (ValueError, pa.ArrowException) as error:
-            raise UserError(f"it is not readable OpenStreetMap data: {error}") from error
-    source = to_source(load, reading.found)
-    reading.loads.remove(own)
-    if not reading.loads:
-        reading.found = None
+    source = to_source(load, gathered(load.path, load.kind, load.options, load.progress).candidates)
     _give_back_memory()
     return source
+
+
+def gathered(path: Path, kind: Kind, options: ReadOptions, progress: Progress) -> Gathered:
+    """At least the elements that the options choose."""
+    own = kind, options
+    reading = _PLANNED.get({}).get(_identity(path, options))
+    if reading is None or own not in reading.loads:
+        reading = _Reading([own])
+    found = reading.found
+    if found is None:
+        check_stream(path, has_lines=False)
+        sieve = Sieve([Selection(*each) for each in reading.loads])
+        try:
+            if _is_pbf(path):
+                found = _read_pbf(path, options, sieve, progress)
+            else:
+                found = _read_xml(path, sieve, progress)
+        except (ValueError, pa.ArrowException) as error:
+            raise UserError(f"it is not readable OpenStreetMap data: {error}") from error
+    reading.loads.remove(own)
+    reading.found = found if reading.loads else None
+    return found
 
 
 def read_overpass(load: Load, content: Mapping[str, Any]) -> Source:
@@ -93,7 +136,7 @@ def read_overpass(load: Load, content: Mapping[str, Any]) -> Source:
         document = documents.read_overpass_json(content)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"an Overpass element is malformed: {error!r}") from error
-    return to_source(load, _from_document(document, _has_tags))
+    return to_source(load, _from_document(document, _has_tags).candidates)
 
 
 def read_export(load: Load, elements: Sequence[Element]) -> Source:
@@ -108,32 +151,33 @@ def _is_pbf(path: Path) -> bool:
     return path.suffix.lower() == ".pbf"
 
 
-def _read_pbf(load: Load, sieve: Sieve) -> Candidates:
+def _read_pbf(path: Path, options: ReadOptions, sieve: Sieve, progress: Progress) -> Gathered:
     # Its kernels need numba, which other formats should not wait for.
     from nearwise_server.ingest.osm.pbf import open_pbf
 
     def report(step: str, share: float) -> None:
-        load.progress(f"{step}: {share:.0%}")
+        progress(f"{step}: {share:.0%}")
 
-    with load.path.open("rb") as file:
+    with path.open("rb") as file:
         blocks, refers_to_nodes = open_pbf(file)
         tests = [sieve.passes]
-        if load.region and refers_to_nodes and not load.options.crs:
-            region = RegionFilter(load.region, blocks, partial(report, "finding the region"))
+        if options.region and refers_to_nodes and not options.crs:
+            box = Region.parse(options.region, options.planar)
+            region = RegionFilter(box, blocks, partial(report, "finding the region"))
             tests.append(region.may_touch)
 
         def is_wanted(batch: Batch) -> Mask:
             return np.asarray(np.logical_and.reduce([test(batch) for test in tests]))
 
         extract = gather(blocks, is_wanted, partial(report, "reading elements"))
-    return _candidates(extract, is_export=False)
+    return Gathered.of(extract, is_export=False)
 
 
-def _read_xml(load: Load, sieve: Sieve) -> Candidates:
-    size, unpack = load.path.stat().st_size, UNPACKERS.get(load.path.suffix.lower())
-    with load.path.open("rb") as file, unpack(file) if unpack else file as stream:
+def _read_xml(path: Path, sieve: Sieve, progress: Progress) -> Gathered:
+    size, unpack = path.stat().st_size, UNPACKERS.get(path.suffix.lower())
+    with path.open("rb") as file, unpack(file) if unpack else file as stream:
         document = documents.read_xml(
-            stream, lambda: load.progress(f"reading elements: {file.tell() / max(size, 1):.0%}")
+            stream, lambda: progress(f"reading elements: {file.tell() / max(size, 1):.0%}")
         )
     return _from_document(document, _has_tags if document.is_from_overpass else sieve.passes)
 
@@ -142,7 +186,7 @@ def _has_tags(batch: Batch) -> Mask:
     return lengths(batch.table["keys"]) > 0
 
 
-def _from_document(document: documents.Document, is_wanted: Callable[[Batch], Mask]) -> Candidates:
+def _from_document(document: documents.Document, is_wanted: Callable[[Batch], Mask]) -> Gathered:
     remark = " ".join(document.remark.split())
     if remark and not _HARMLESS_REMARK.match(remark):
         raise UserError(
@@ -150,22 +194,7 @@ def _from_document(document: documents.Document, is_wanted: Callable[[Batch], Ma
             " ask again with a greater timeout or a smaller area"
         )
     extract = gather([document.batches], is_wanted, lambda _: None)
-    return _candidates(extract, document.is_from_overpass)
-
-
-def _candidates(extract: Extract, is_export: bool) -> Candidates:
-    _give_back_memory()
-    elements = joined(list(extract.chosen.values()))
-    tags = Tags.of_elements(elements)
-    elements = elements.drop_columns(["keys", "values"])
-    types = np.repeat(list(extract.chosen), [len(table) for table in extract.chosen.values()])
-    prefixes = pa.array([f"{each.name.lower()}/" for each in Type], pa.large_string())
-    numbers = elements["id"].combine_chunks().cast(prefixes.type)
-    ids = pc.binary_join_element_wise(prefixes.take(types), numbers, pa.scalar("", prefixes.type))
-    shapes = partial(shapes_of, elements, types, tags, extract.members)
-    is_sorted = ((np.diff(elements["id"].to_numpy()) > 0) | (np.diff(types) > 0)).all()
-    identities = np.arange(len(ids)) if is_sorted else _identities(ids)
-    return Candidates(ids, identities, tags, elements["deleted"].to_numpy(), shapes, is_export)
+    return Gathered.of(extract, document.is_from_overpass)
 
 
 def _identities(ids: pa.Array) -> Ints:

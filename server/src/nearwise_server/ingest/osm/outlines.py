@@ -119,12 +119,17 @@ def _of_relations(
 
 
 def _outlines(ways: pa.Table, members: Members) -> _Outlines:
+    return _Outlines(lengths(ways["refs"]), way_points(ways, members))
+
+
+def way_points(ways: pa.Table, members: Members) -> Points:
+    """The position of each of their nodes in turn, or NaN where the file lacks it."""
     counts, points = lengths(ways["refs"]), members.positions.of(items(ways["refs"]))
     if ways["ref_x"].null_count < len(ways):
         inline = np.column_stack([items(ways["ref_x"]), items(ways["ref_y"])])
         given = ~np.isnan(inline).any(axis=1)
         points[np.flatnonzero(np.repeat(lengths(ways["ref_x"]) > 0, counts))[given]] = inline[given]
-    return _Outlines(counts, points)
+    return points
 
 
 def _member_outlines(ids: Ints, members: Members) -> _Outlines:
