@@ -165,7 +165,7 @@ def test_the_reading_is_printed(query):
         ("", "give keywords"),
         ("--objects hotels.csv --with id-column=none bar", "right after --with"),
         ("bar -k 0", "k is '0'; it must be at least 1"),
-        ("bar --radius far", "--radius: invalid number value: 'far'"),
+        ("bar --radius far", "--radius: 'far' must be metres, such as 400, or minutes"),
         ("bar --radius nan --objects flats", "radius is nan"),
         ("bar --with radios=3", "'radios'; it must be one of radius"),
         ("--with radius=3 --near bar", "--with must follow"),

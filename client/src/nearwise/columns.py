@@ -21,7 +21,7 @@ DISTANCE, RELEVANCE, MATCH_NUMBERS = range(3, 6)
 ID, NAME, OWN_TEXTS = range(3)
 KIND, MATCH_TEXTS = range(2, 4)
 _ABSENT = 128
-_Kind = Literal["rank", "wish", "number", "text", "boolean", "list"]
+_Kind = Literal["rank", "wish", "number", "text", "boolean", "list", "route"]
 _KINDS: dict[int, _Kind] = {
     data_pb2.ATTRIBUTE_TYPE_NUMBER: "number",
     data_pb2.ATTRIBUTE_TYPE_TEXT: "text",
@@ -39,7 +39,7 @@ class Field(NamedTuple):
 
     name: str
     kind: _Kind
-    # Its column of numbers or of text, or its preference. None where no hit of the run has it.
+    # Its column of numbers or of text, its preference or its match. None where no hit has it.
     column: int | None
     # The column of bits that says which hits have it. None where all do.
     bits: int | None = None
@@ -137,7 +137,7 @@ class Columns:
         number = self.numbers[field.column * self.size + row]
         return bool(number) if field.kind == "boolean" else number
 
-    def values(self, field: Field) -> Sequence[Value | None]:
+    def values(self, field: Field) -> Sequence[Value | Route | None]:
         """A whole column, with None where it is missing."""
         if field.column is None:
             return [None] * self.size
@@ -145,6 +145,8 @@ class Columns:
             return range(self.first_rank, self.first_rank + self.size)
         if field.kind == "wish":
             return [self.wishes[field.column]] * self.size
+        if field.kind == "route":
+            return [self.route(field.column, row) or None for row in range(self.size)]
         first = field.column * self.size
         cells: list[Any]
         if field.kind in ("text", "list"):
@@ -205,3 +207,5 @@ class Columns:
                     yield Field(
                         f"{prefix}_{name}", "number", OWN_NUMBERS + MATCH_NUMBERS * at + column, at
                     )
+                if self.route_starts:
+                    yield Field(f"{prefix}_route", "route", at, at)

@@ -32,8 +32,8 @@ def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> py
 def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:
     """By default pandas would make an object of each boolean, list and, before 3.0, text."""
     pa, pd = library("pyarrow"), library("pandas")
-    lists = pa.list_(pa.string())
-    types = {pa.bool_(): pd.BooleanDtype(), lists: pd.ArrowDtype(lists)}
+    types = {kind: pd.ArrowDtype(kind) for kind in (pa.list_(pa.string()), _route_type(pa))}
+    types[pa.bool_()] = pd.BooleanDtype()
     if int(pd.__version__.partition(".")[0]) < 3:
         types[pa.string()] = pd.StringDtype("pyarrow")
     return table.to_pandas(types_mapper=types.get)
@@ -51,6 +51,8 @@ def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) ->
         if (kind, value) not in constants or len(constants[kind, value]) < size:
             constants[kind, value] = pa.repeat(pa.scalar(value, kind), size)
         return constants[kind, value].slice(0, size)
+    if field.kind == "route":
+        return _routes(pa, run, column)
     bits = None if field.bits is None else pa.py_buffer(run.bits[field.bits * run.bit_bytes :])
     if field.kind in ("text", "list"):
         offsets, texts = pa.py_buffer(run.offsets[column * size :]), pa.py_buffer(run.texts)
@@ -62,3 +64,19 @@ def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) ->
     numbers = pa.py_buffer(run.numbers[column * size :])
     array = pa.Array.from_buffers(pa.float64(), size, [bits, numbers])
     return array.cast(kind) if field.kind == "boolean" else array
+
+
+def _route_type(pa: Any) -> Any:
+    return pa.list_(pa.list_(pa.float64(), 2))
+
+
+def _routes(pa: Any, run: Columns, match: int) -> Any:
+    """An empty one is missing."""
+
+    def array(kind: Any, data: bytes) -> Any:
+        return pa.Array.from_buffers(kind, len(data) // kind.byte_width, [None, pa.py_buffer(data)])
+
+    starts = array(pa.int32(), run.route_starts).slice(match * run.size, run.size + 1)
+    points = pa.FixedSizeListArray.from_arrays(array(pa.float64(), run.route_points), 2)
+    compute, routes = library("pyarrow.compute"), pa.ListArray.from_arrays(starts, points)
+    return compute.if_else(compute.equal(routes.value_lengths(), 0), None, routes)

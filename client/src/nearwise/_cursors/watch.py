@@ -50,6 +50,7 @@ class WatchCursor(Cursor[Update]):
         if response.HasField("update"):
             update = Update(response)
             self._search.objects = response.update.objects
+            self._search.streets = response.update.streets
             for own, name in zip(self._search.preferences, response.update.features, strict=True):
                 own.features = name
             shown = outline_of(update.hits)

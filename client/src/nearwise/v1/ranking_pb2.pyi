@@ -747,12 +747,15 @@ class RankingUpdate(_message.Message):
     RESTORED_FIELD_NUMBER: _builtins.int
     READINGS_FIELD_NUMBER: _builtins.int
     CHANGED_FIELD_NUMBER: _builtins.int
+    STREETS_FIELD_NUMBER: _builtins.int
     objects: _builtins.str
     """The collections that the watch keeps to: its objects, and each preference's features. Name them
     on reconnecting, since an empty name stops being enough once there are more.
     """
     restored: _builtins.bool
     """The store no longer has the revision last heard, so this one may be lower."""
+    streets: _builtins.str
+    """The streets that the watch keeps to, if it walks. Name them on reconnecting too."""
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hit]:
         """What Search gives at this revision."""
@@ -799,10 +802,11 @@ class RankingUpdate(_message.Message):
         restored: _builtins.bool = ...,
         readings: _abc.Iterable[Global___Reading] | None = ...,
         changed: _abc.Iterable[_builtins.str] | None = ...,
+        streets: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "readings", b"readings", "restored", b"restored", "unknown_keywords", b"unknown_keywords"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "columns", b"columns", "entered", b"entered", "features", b"features", "hits", b"hits", "left", b"left", "moved", b"moved", "objects", b"objects", "readings", b"readings", "restored", b"restored", "streets", b"streets", "unknown_keywords", b"unknown_keywords"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from nearwise_server.ingest import parts
 from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.query import METRES_A_MINUTE
 
 Flags = argparse._ActionsContainer
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -131,6 +132,22 @@ def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]
 def number(text: str) -> float:
     """Named for argparse, which says "invalid number value"."""
     return float(text)
+
+
+class TypedInMinutes(float):
+    """Metres, which remember that their author thinks in minutes."""
+
+
+def distance(text: str) -> float:
+    """Metres, from 400 or 5min."""
+    try:
+        if text.strip().endswith("min"):
+            return TypedInMinutes(float(text.strip().removesuffix("min")) * METRES_A_MINUTE)
+        return float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be metres, such as 400, or minutes on foot, such as 5min"
+        ) from None
 
 
 def comma_list(text: str) -> list[str]:

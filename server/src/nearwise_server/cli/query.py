@@ -140,7 +140,7 @@ def watch(arguments: argparse.Namespace) -> None:
             earlier, meanings = meanings, [(t.meaning, t.how) for r in update.readings for t in r]
             if meanings != earlier:
                 _report_readings(update)
-            _print_update(update, arguments.format, first=count == 1)
+            _print_update(update, arguments.format, question.is_in_minutes, first=count == 1)
             if count == arguments.updates:
                 break
 
@@ -165,7 +165,7 @@ def _print_ranking(client: Client | Engine, arguments: argparse.Namespace) -> St
             say(f"{stream.total:,} result{'s' * (stream.total != 1)}")
         runs: Iterable[Columns] = (run for run, _ in stream.runs())
         mapped = list(runs) if arguments.map else []
-        if not write_hits(mapped or runs, arguments.format, sys.stdout):
+        if not write_hits(mapped or runs, arguments.format, sys.stdout, question.is_in_minutes):
             say("no more hits" if question.options.get("resume_token") else "no object matches")
         sys.stdout.flush()
     if arguments.map:
@@ -190,7 +190,7 @@ def _report_readings(ranking: Answer) -> None:
                 say(f"no feature has {each.text!r}{hint}")
 
 
-def _print_update(update: Update, format: str, first: bool) -> None:
+def _print_update(update: Update, format: str, minutes: bool, first: bool) -> None:
     changes = {"entered": update.entered, "left": update.left, "moved": update.moved}
     changes["changed"] = update.changed
     if format == "jsonl":
@@ -199,6 +199,6 @@ def _print_update(update: Update, format: str, first: bool) -> None:
     else:
         told = [f"; {change} {', '.join(ids)}" for change, ids in changes.items() if ids]
         print(printable(f"revision {update.revision}" + ("" if first else "".join(told))))
-        write_hits(update.runs, format, sys.stdout)
+        write_hits(update.runs, format, sys.stdout, minutes)
         print()
     sys.stdout.flush()

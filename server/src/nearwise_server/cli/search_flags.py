@@ -12,13 +12,16 @@ from nearwise import query as api
 from nearwise_server.cli import conditions
 from nearwise_server.cli.conditions import Alternatives
 from nearwise_server.cli.connecting import chosen_collections
+from nearwise_server.cli.console import say
 from nearwise_server.cli.parsing import (
     AddSubject,
     Flags,
     Parser,
     Subject,
+    TypedInMinutes,
     UsageError,
     comma_list,
+    distance,
     given,
     number,
     subjects,
@@ -35,6 +38,18 @@ _POINT = re.compile(r"\s*(lat|lon|x|y)\s*=")
 class Question(NamedTuple):
     preferences: list[api.OnePreference]
     options: dict[str, Any]
+
+    @property
+    def is_in_minutes(self) -> bool:
+        given = [self.options, *(vars(each) for each in self.preferences)]
+        if circle := self.options.get("circle"):
+            given.append(vars(circle))
+        return any(isinstance(value, TypedInMinutes) for each in given for value in each.values())
+
+    @property
+    def walks(self) -> bool:
+        own = (getattr(each, "walk", None) for each in self.preferences)
+        return any((self.options.get("walk"), *own))
 
 
 def add_everyday_flags(flags: Flags) -> None:
@@ -55,7 +70,7 @@ def add_everyday_flags(flags: Flags) -> None:
         help = f"of the object's own number: --{role} {example}"
         add(f"--{role}", action=AddSubject, const=role, metavar="ATTRIBUTE", help=help)
     add("-k", "--k", type=_k, default=10, metavar="N", help="how many hits, or 'all' (default: 10)")
-    _add_radius(flags)
+    _add_distance_flags(flags)
     conditions.add_flags(flags)
 
 
@@ -70,6 +85,7 @@ def add_other_flags(parser: Parser) -> None:
     add("--min-score", type=number, metavar="SCORE", help="leave out hits that score less")
     add("--attributes", type=comma_list, action="extend", metavar="A,B", help="'' returns none")
     add("--total", action="store_true", help="count the hits of the whole ranking")
+    add("--routes", action="store_true", default=None, help="with --walk: the way to each match")
     add("--zeros", action="store_true", help="also list objects that score 0, at the end")
     add(
         "--algorithm",
@@ -88,9 +104,11 @@ def add_paging_flags(flags: Flags) -> None:
     )
 
 
-def _add_radius(flags: Flags) -> None:
-    help = "a place this far away counts half (default: 500)"
-    flags.add_argument("--radius", type=number, metavar="METRES", help=help)
+def _add_distance_flags(flags: Flags) -> None:
+    help = "a place this far away counts half; minutes too, as 10min (default: 500)"
+    flags.add_argument("--radius", type=distance, metavar="METRES", help=help)
+    help = "measure along the streets, and not in a straight line"
+    flags.add_argument("--walk", action="store_true", default=None, help=help)
 
 
 def _add_weight_and_label(flags: Flags) -> None:
@@ -126,7 +144,7 @@ def _add_preference_flags(flags: Flags) -> None:
     )
     add("--literal", **switch, help="read plain words, with no kinds, names or repairs")
     add("--required", **switch, help="drop objects with no match within radius (--away: with one)")
-    add("--offset", type=number, metavar="METRES", help="anything within it is close enough")
+    add("--offset", type=distance, metavar="METRES", help="anything within it is close enough")
     add("--many", type=int, metavar="N", help="the mean of so many places, not the best one")
     add(
         "--quality", metavar="ATTRIBUTE", help="of features, such as a rating; multiplies relevance"
@@ -136,7 +154,7 @@ def _add_preference_flags(flags: Flags) -> None:
 
 
 def _add_own_flags(flags: Flags) -> None:
-    _add_radius(flags)
+    _add_distance_flags(flags)
     _add_preference_flags(flags)
     flags.add_argument("--features")
     conditions.add_flags(flags)
@@ -165,7 +183,7 @@ def _own_options(written: Subject) -> dict[str, Any]:
         return {"keywords": written.value, **written.options(_add_own_flags)}
     try:
         point = _named_numbers(written.value)
-    except ValueError:
+    except ValueError, argparse.ArgumentTypeError:
         point = {}
     if set(point) not in ({"lat", "lon"}, {"x", "y"}):
         raise UsageError(
@@ -203,7 +221,10 @@ def question(arguments: argparse.Namespace, client: Client | Engine) -> Question
             features = own.get("features", options.get("features"))
             own["where"] = resolve(own["where"], "features", features)
         preferences.append(_PREFERENCES[written.role](**own))
-    return Question(preferences, options)
+    asked = Question(preferences, options)
+    if asked.is_in_minutes and not asked.walks:
+        say("these minutes are in a straight line; add --walk to follow the streets")
+    return asked
 
 
 def _k(text: str) -> int | None:
@@ -234,8 +255,8 @@ def _shape(text: str) -> str:
 
 
 def _named_numbers(text: str) -> dict[str, float]:
-    parts = (part.partition("=") for part in text.split(","))
-    return {name.strip(): float(value) for name, _, value in parts}
+    parts = (map(str.strip, part.partition("=")) for part in text.split(","))
+    return {name: distance(value) if name == "radius" else float(value) for name, _, value in parts}
 
 
 def _circle(text: str) -> Circle:

@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 Value = float | str | bool
 
+# The pace at which minutes on foot become metres.
+METRES_A_MINUTE = 80.0
+
 
 class Box(NamedTuple):
     west: float

@@ -18,8 +18,6 @@ STREETS_SCHEMA = pa.schema(
     }
 )
 
-METRES_A_MINUTE = 80.0
-
 
 @dataclass(frozen=True)
 class Streets:

@@ -19,8 +19,8 @@ _LEAST_IN_BULK = 64
 _THREADS = 2
 
 
-def write_hits(runs: Iterable[Columns], format: str, file: TextIO) -> int:
-    """Returns how many there were."""
+def write_hits(runs: Iterable[Columns], format: str, file: TextIO, minutes: bool = False) -> int:
+    """Returns how many there were. `minutes` is for a table, since programs always get metres."""
     sizes = []
 
     def counted() -> Iterator[Columns]:
@@ -28,13 +28,16 @@ def write_hits(runs: Iterable[Columns], format: str, file: TextIO) -> int:
             sizes.append(run.size)
             yield run
 
-    _WRITERS[format](counted(), file)
+    if format == "table":
+        write_table(counted(), file, minutes)
+    else:
+        _WRITERS[format](counted(), file)
     return sum(sizes)
 
 
 def _write_json_lines(runs: Iterator[Columns], file: TextIO) -> None:
     first = next(runs)
-    if templates.has_one_match_each(first):
+    if templates.has_flat_matches(first):
         _bytes_of(file).writelines(_lines(chain([first], runs), templates.json_line))
         return
     for run in chain([first], runs):
@@ -48,9 +51,28 @@ def _write_csv(runs: Iterator[Columns], file: TextIO) -> None:
 
 
 def _write_geojson(runs: Iterator[Columns], file: TextIO) -> None:
-    features, out = filter(None, _lines(runs, templates.geojson_feature)), _bytes_of(file)
-    out.write(b'{"type": "FeatureCollection", "features": [' + next(features, b"")[1:])
-    out.writelines(chain(features, [b"\n]}\n"]))
+    """A point for each hit, and after them a line for each route."""
+    routes: list[bytes] = []
+
+    def noting_routes() -> Iterator[Columns]:
+        for run in runs:
+            routes.extend(_route_features(run) if run.route_starts else ())
+            yield run
+
+    points, out = filter(None, _lines(noting_routes(), templates.geojson_feature)), _bytes_of(file)
+    out.write(b'{"type": "FeatureCollection", "features": [' + next(points, b"")[1:])
+    out.writelines(chain(points, routes, [b"\n]}\n"]))
+
+
+def _route_features(run: Columns) -> Iterator[bytes]:
+    for hit in hits_of(run):
+        for title, best in zip(run.titles, hit.matches, strict=True):
+            for match in (best, *best.others) if best and best.route else ():
+                properties = {"rank": hit.rank, "id": hit.id, "preference": title}
+                properties |= {"feature_id": match.feature_id, "distance": match.distance}
+                line = {"type": "LineString", "coordinates": match.route}
+                feature = {"type": "Feature", "geometry": line, "properties": properties}
+                yield f",\n{json_text(feature)}".encode()
 
 
 def _bytes_of(file: TextIO) -> BinaryIO:
@@ -64,7 +86,8 @@ def _lines(runs: Iterable[Columns], template_of: Callable[[Columns], Template]) 
         pending: deque[Future[bytes]] = deque()
         for run in runs:
             template = template_of(run)
-            if run.size < _LEAST_IN_BULK:
+            # Only Python spells routes, which come with few hits.
+            if run.size < _LEAST_IN_BULK or run.route_starts:
                 while pending:
                     yield pending.popleft().result()
                 rows = zip(*(run.values(slot.field) for slot in template.slots), strict=True)
@@ -85,10 +108,9 @@ def _write_parquet(runs: Iterator[Columns], file: TextIO) -> None:
 
 
 _WRITERS = {
-    "table": write_table,
     "jsonl": _write_json_lines,
     "csv": _write_csv,
     "geojson": _write_geojson,
     "parquet": _write_parquet,
 }
-FORMATS = tuple(_WRITERS)
+FORMATS = ("table", *_WRITERS)

@@ -1,6 +1,6 @@
 """Hits as a table for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TextIO
 
@@ -10,7 +10,7 @@ from nearwise import Hit, Match
 from nearwise.columns import Columns
 from nearwise.hits import hits_of
 from nearwise_server.model.escaping import printable
-from nearwise_server.model.query import meant_name
+from nearwise_server.model.query import METRES_A_MINUTE, meant_name
 
 # Later rows are written as they come, in the widths that these set.
 _MEASURED_ROWS = 100
@@ -19,10 +19,10 @@ _MAX_NAME_WIDTH = 36
 _RIGHT_ALIGNED = 2
 
 
-def write_table(runs: Iterator[Columns], file: TextIO) -> None:
+def write_table(runs: Iterator[Columns], file: TextIO, minutes: bool) -> None:
     first_run = next(runs)
     hits = chain.from_iterable(map(hits_of, chain([first_run], runs)))
-    rows = (_cells(hit, first_run.wishes) for hit in hits)
+    rows = (_cells(hit, first_run.wishes, minutes) for hit in hits)
     first = list(islice(rows, _MEASURED_ROWS))
     if not first:
         return
@@ -46,16 +46,22 @@ def format_distance(match: Match) -> str:
     return f"{match.distance:.0f} m" if match.distance < 9999 else f"{match.distance / 1000:.0f} km"
 
 
+def _format_minutes(match: Match) -> str:
+    return f"{match.distance / METRES_A_MINUTE:.1f} min"
+
+
 def shown_name(match: Match) -> str:
     return match.name or match.kind.replace("_", " ") or match.feature_id
 
 
-def _cells(hit: Hit, wishes: Sequence[str]) -> list[str]:
+def _cells(hit: Hit, wishes: Sequence[str], minutes: bool) -> list[str]:
     cells = [str(hit.rank), format_score(hit.score), printable(hit.id), _shortened(hit.name)]
     for match, wish in zip(hit.matches, wishes, strict=True):
         side, _, attribute = wish.partition(": ")
         if match is not None:
-            cells.append(_match_cell(match))
+            # Nobody walks to a nuisance.
+            in_minutes = minutes and side != "away"
+            cells.append(_match_cell(match, _format_minutes if in_minutes else format_distance))
         elif side in ("lower", "higher") and isinstance(
             number := hit.attributes.get(meant_name(attribute, hit.attributes)), float
         ):
@@ -65,11 +71,11 @@ def _cells(hit: Hit, wishes: Sequence[str]) -> list[str]:
     return cells
 
 
-def _match_cell(match: Match) -> str:
-    name, distance = _shortened(shown_name(match)), format_distance(match)
+def _match_cell(match: Match, how_far: Callable[[Match], str]) -> str:
+    name, distance = _shortened(shown_name(match)), how_far(match)
     if others := match.others:
         farthest = max(match, *others, key=lambda each: each.distance)
-        distance += f", {len(others) + 1} within {format_distance(farthest)}"
+        distance += f", {len(others) + 1} within {how_far(farthest)}"
     return f"{name} ({distance})" if name else distance
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from nearwise.columns import KIND, MATCH_TEXTS, OWN_TEXTS, Columns, Field, Value
+from nearwise.columns import KIND, MATCH_TEXTS, OWN_TEXTS, Columns, Field, Route, Value
 from nearwise_server.model.escaping import inert_cell, json_text, printable
 
 _NEEDS_QUOTES = re.compile('[,"\n]')
@@ -29,9 +29,9 @@ class Template(NamedTuple):
     # Every hit has the field of the first.
     slots: list[Slot]
     # It must leave a text of plain characters as it is.
-    spell: Callable[[Value], str]
+    spell: Callable[[Value | Route], str]
 
-    def fill(self, values: Sequence[Value | None]) -> str:
+    def fill(self, values: Sequence[Value | Route | None]) -> str:
         pieces, gap = [], ""
         for slot, value in zip(self.slots, values, strict=True):
             if value is None:
@@ -52,8 +52,10 @@ def csv_row(run: Columns) -> Template:
     return Template(slots, _csv_cell)
 
 
-def _csv_cell(value: Value) -> str:
+def _csv_cell(value: Value | Route) -> str:
     """Standard output may be a terminal as well as a spreadsheet's file."""
+    if isinstance(value, tuple):
+        return '"LINESTRING (' + ", ".join(f"{lon} {lat}" for lon, lat in value) + ')"'
     if not isinstance(value, str | list):
         return str(value)
     text = value if isinstance(value, str) else "; ".join(value)
@@ -63,13 +65,13 @@ def _csv_cell(value: Value) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def has_one_match_each(run: Columns) -> bool:
-    """Whether no preference has several matches, which nest in a way that slots cannot."""
-    return all((field.bits or 0) < len(run.wishes) for field in _own_fields(run))
+def has_flat_matches(run: Columns) -> bool:
+    """Other matches and routes nest in a way that slots cannot."""
+    return run.match_count == len(run.wishes) and not run.route_starts
 
 
 def json_line(run: Columns) -> Template:
-    """As `Hit.to_dict` has it, for a run that `has_one_match_each`."""
+    """As `Hit.to_dict` has it, for a run that `has_flat_matches`."""
     fields = _own_fields(run)
     own = [field for field in fields if field.bits is None and field.kind != "wish"]
     slots = [*_object(own, "{", ', "attributes": {'), *map(_member, run.attributes)]
@@ -93,7 +95,11 @@ def geojson_feature(run: Columns) -> Template:
     slots = [
         Slot(x, ',\n{"type": "Feature", "geometry": {"type": "Point", "coordinates": ['),
         Slot(y, ", ", ']}, "properties": {'),
-        *(_member(field)._replace(absent=f", {json_text(field.name)}: null") for field in own),
+        *(
+            _member(field)._replace(absent=f", {json_text(field.name)}: null")
+            for field in own
+            if field.kind != "route"
+        ),
         *map(_member, run.fields()[len(own) :]),
         _literal("}}"),
     ]
@@ -117,7 +123,7 @@ def _member(field: Field) -> Slot:
     return Slot(field, f"{json_text(field.name)}: {quote}", quote, separator=", ")
 
 
-def _json_value(value: Value) -> str:
+def _json_value(value: Value | Route) -> str:
     """A text's quotes are in its slot."""
     return json_text(value)[1:-1] if isinstance(value, str) else json_text(value)
 

@@ -58,7 +58,7 @@ class Topic:
         self._time_limit = time_limit
         self._query = Query(())
         # The request names its collections.
-        self.objects = request.objects
+        self.objects, self.streets = request.objects, request.streets
         self.features = [preference.features for preference in request.preferences]
         # The objects written since `revision`, or None where only a new search will do.
         self._written: set[str] | None = None
@@ -94,8 +94,8 @@ class Topic:
         for collection, ids in writes or ():
             if self._written is None:
                 return
-            if collection in self.features:
-                # Even one far away changes the words' weights.
+            if collection in self.features or collection == self.streets:
+                # Even a feature far away changes the words' weights.
                 self._written = None
             elif collection == self.objects:
                 too_many = ids is None or len(self._written) + len(ids) > MAX_CHECKED_IDS
@@ -138,7 +138,7 @@ class Topic:
         floor = query.min_score
         if len(self.outline) == query.k and self._last_score > sys.float_info.min:
             floor = self._last_score * _SCORE_MARGIN
-        probe = replace(query, ids=list(ids), k=1, min_score=floor, attributes=())
+        probe = replace(query, ids=list(ids), k=1, min_score=floor, attributes=(), routes=False)
         return bool((await self._run(snapshot, probe, suggest=False)).resume_token)
 
     async def _search_again(self, snapshot: Snapshot) -> None:

@@ -160,6 +160,9 @@ def _name_collections(search: SearchRequest, snapshot: Snapshot) -> None:
             preference.features = snapshot.collection(
                 preference.features, Kind.FEATURES, field
             ).name
+    walks = search.walk or any(preference.walk for preference in search.preferences)
+    if walks and not search.streets and len(snapshot.streets) == 1:
+        [search.streets] = snapshot.streets
 
 
 def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[str]) -> list[str]:
@@ -168,7 +171,7 @@ def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[s
     previous_ranks = {hit_id: rank for rank, hit_id in enumerate(previous)}
     update = response.update
     update.SetInParent()
-    update.objects = topic.objects
+    update.objects, update.streets = topic.objects, topic.streets
     update.features.extend(topic.features)
     update.hits.extend(topic.result.hits)
     update.columns.extend(topic.result.columns)

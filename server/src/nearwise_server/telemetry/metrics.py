@@ -113,6 +113,11 @@ FEATURES_EXPANDED = Histogram(
 NN_EXPANSIONS = Histogram(
     "nearwise_query_nn_expansions", "Neighbours that those searches produced and scored.", _COUNTS
 )
+JUNCTIONS_SETTLED = Histogram(
+    "nearwise_query_junctions_settled",
+    "Street junctions to which the shortest way was found. 0 for a search that does not walk.",
+    _COUNTS,
+)
 COMPUTE = Histogram("nearwise_query_compute_seconds", "Time in the engine.", _SECONDS)
 FIRST_HIT = Histogram(
     "nearwise_query_first_hit_seconds", "From a search's arrival to its first hit.", _SECONDS
