@@ -12,18 +12,21 @@ from nearwise_server.model.errors import Reason
 from nearwise_server.store import open_store
 from tests.store.programs import eventually
 from tests.store.samples import append, contents, flats, forget_after, refused, sql
+from tests.street_maps import street
 
 
 def assert_restores(location, copy, restored):
     with open_store(location, create=True) as store:
         store.import_rows("flats", flats("ab"), replace=False)
         append(store, Upsert("flats", flats("c", price=1)))
+        store.import_rows("city", street(13.3, 13.5), replace=False)
         expected = contents(store.read_rows("flats"))
         copy()
         append(store, Upsert("flats", flats("d")))
     with open_store(restored, create=False) as store:
         assert contents(store.read_rows("flats")) == expected
-        assert store.import_rows("more", flats("e"), replace=False) == 3
+        assert store.read_rows("city") == street(13.3, 13.5)
+        assert store.import_rows("more", flats("e"), replace=False) == 4
 
 
 def test_a_folder_is_restored_to_the_moment_of_its_backup(tmp_path):

@@ -31,6 +31,8 @@ class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Kind.ValueType],
     """What gets ranked."""
     KIND_FEATURES: _Kind.ValueType  # 2
     """What surrounds it."""
+    KIND_STREETS: _Kind.ValueType  # 3
+    """What is walked on. Only `nearwise import` makes these, and they have no rows to get or write."""
 
 class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
 
@@ -39,6 +41,8 @@ KIND_OBJECTS: Kind.ValueType  # 1
 """What gets ranked."""
 KIND_FEATURES: Kind.ValueType  # 2
 """What surrounds it."""
+KIND_STREETS: Kind.ValueType  # 3
+"""What is walked on. Only `nearwise import` makes these, and they have no rows to get or write."""
 Global___Kind: _TypeAlias = Kind  # noqa: Y015
 
 class _AttributeType:
@@ -97,7 +101,7 @@ class ListCollectionsResponse(_message.Message):
     revision: _builtins.int
     @_builtins.property
     def collections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Collection]:
-        """By name."""
+        """By name. Streets are among them."""
 
     def __init__(
         self,
@@ -151,7 +155,7 @@ class Collection(_message.Message):
     planar: _builtins.bool
     """Positions are x and y, and distances Euclidean in their unit."""
     size: _builtins.int
-    """Rows."""
+    """Rows, or segments of streets."""
     failure: _builtins.str
     """Why this server could not index it, or empty. With one, it can only be dropped or replaced,
     and its size, extent, attributes, words and kinds are unset.
@@ -660,7 +664,7 @@ class CreateCollectionRequest(_message.Message):
     name: _builtins.str
     """Required. No collection may have it yet."""
     kind: Global___Kind.ValueType
-    """Required."""
+    """Required: objects or features."""
     planar: _builtins.bool
     """Default: false, for WGS84."""
     def __init__(

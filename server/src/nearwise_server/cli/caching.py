@@ -9,7 +9,7 @@ from nearwise_server.cli import files
 from nearwise_server.cli.console import tell
 from nearwise_server.cli.parsing import Flags, from_environment
 from nearwise_server.ingest.parts import files_of
-from nearwise_server.serving.loading import CachedLoad, Load
+from nearwise_server.serving.loading import FileLoad, Load
 
 
 def add_flag(flags: Flags) -> None:
@@ -18,10 +18,9 @@ def add_flag(flags: Flags) -> None:
 
 
 def load_of(data_files: Sequence[files.DataFile], arguments: argparse.Namespace) -> Load:
-    read = partial(files.load, data_files)
-    if arguments.no_cache or from_environment("no_cache", bool):
-        return partial(read, tell)
-    return CachedLoad(read, tell, data_files, partial(_paths, data_files))
+    is_cached = not (arguments.no_cache or from_environment("no_cache", bool))
+    read, paths = partial(files.load, data_files), partial(_paths, data_files)
+    return FileLoad(read, tell, data_files, paths, is_cached)
 
 
 def _paths(data_files: Sequence[files.DataFile]) -> list[Path]:

@@ -3,7 +3,7 @@
 import argparse
 from importlib.metadata import version
 
-from nearwise_server.cli import info, query, serve, transfer
+from nearwise_server.cli import importing, info, query, serve, transfer
 from nearwise_server.cli.parsing import Parser
 
 _COMMANDS = {
@@ -12,7 +12,7 @@ _COMMANDS = {
     "query": (query.query_flags, query.query),
     "watch": (query.watch_flags, query.watch),
     "info": (info.flags, info.info),
-    "import": (transfer.import_flags, transfer.import_file),
+    "import": (importing.import_flags, importing.import_file),
     "update": (transfer.update_flags, transfer.update_file),
     "export": (transfer.export_flags, transfer.export_file),
 }
@@ -24,7 +24,7 @@ _SUMMARIES = {
     "info": "list collections, their attributes and their commonest words",
     "import": "load a file into a store, also under a running server",
     "update": "change some fields of a store's rows, from a CSV or JSON Lines file",
-    "export": "write a store's collection to a file that import reads back",
+    "export": "write a store's collection or streets to a file that import reads back",
 }
 
 

@@ -4,7 +4,7 @@ import argparse
 import atexit
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,11 +21,10 @@ from nearwise_server.cli.parsing import (
     number,
     subjects,
 )
-from nearwise_server.serving.loading import Load, index_files
+from nearwise_server.serving.loading import Load, Loaded, index_files
 
 if TYPE_CHECKING:
     from nearwise_server import Engine
-    from nearwise_server.model.rows import Rows
 
 
 def add_server_flags(parser: Parser) -> None:
@@ -50,12 +49,14 @@ def add_reading_flags(parser: Parser) -> None:
 
 
 def chosen_collections(arguments: argparse.Namespace) -> dict[str, str]:
-    """Those `--objects` and `--features` that name a collection rather than a file."""
-    named = subjects(arguments, *files.KINDS)
+    """Those `--objects`, `--features` and `--streets` that give a name rather than a file."""
+    named = subjects(arguments, *files.ROLES)
     return {each.role: each.value for each in named if not _is_file(each, arguments)}
 
 
-def connect(arguments: argparse.Namespace) -> AbstractContextManager[Client | Engine]:
+def connect(
+    arguments: argparse.Namespace, walks: bool = False
+) -> AbstractContextManager[Client | Engine]:
     named = named_files(arguments)
     if not named:
         if arguments.kinds:
@@ -63,7 +64,8 @@ def connect(arguments: argparse.Namespace) -> AbstractContextManager[Client | En
         return remote_client(arguments)
     if arguments.server:
         raise UsageError(f"give either --server or files such as {named[0].value!r}, not both")
-    load = caching.load_of(files.data_files(named, arguments), arguments)
+    data_files = files.data_files(named, arguments)
+    load = caching.load_of(files.with_streets(data_files) if walks else data_files, arguments)
     return nullcontext(_engine(load, arguments.kinds or ""))
 
 
@@ -94,7 +96,7 @@ def _engine(load: Load, kinds_file: str) -> Engine:
 
 
 @contextmanager
-def private_client(load: Callable[[], Mapping[str, Rows]]) -> Iterator[Client]:
+def private_client(load: Callable[[], Loaded]) -> Iterator[Client]:
     """Runs a real server in this process."""
     _spare_the_collector()
     with ExitStack() as stack:
@@ -112,7 +114,7 @@ def _spare_the_collector() -> None:
 
 
 def named_files(arguments: argparse.Namespace) -> list[Subject]:
-    return [each for each in subjects(arguments, *files.KINDS) if _is_file(each, arguments)]
+    return [each for each in subjects(arguments, *files.ROLES) if _is_file(each, arguments)]
 
 
 def _is_file(subject: Subject, arguments: argparse.Namespace) -> bool:

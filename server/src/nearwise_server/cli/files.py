@@ -18,8 +18,12 @@ from nearwise_server.settings import flag
 
 if TYPE_CHECKING:
     from nearwise_server.model.rows import Rows
+    from nearwise_server.model.streets import Streets
 
 KINDS = ("objects", "features")
+STREETS = "streets"
+# Of all that a file can be loaded as.
+ROLES = (*KINDS, STREETS)
 READ_OPTIONS = {option.name: option.type for option in fields(ReadOptions)}
 
 _READ_FLAGS: dict[str, dict[str, Any]] = {
@@ -58,29 +62,46 @@ class DataFile:
 
     def read(self, report: Callable[[str], None] = tell, **more: Any) -> Rows:
         from nearwise_server.model.rows import Kind
-        from nearwise_server.model.validation import check_collection_name
 
-        check_collection_name(self.collection)
         with progress(f"reading {parts.shown(self.path)}"):
             rows, summary = read_rows(self.path, Kind(self.kind), replace(self.options, **more))
         report(str(summary))
         return rows
 
+    def read_streets(self, report: Callable[[str], None] = tell) -> Streets:
+        from nearwise_server.ingest.osm.streets import read_streets
+        from nearwise_server.ingest.summary import StreetSummary
 
-def load(files: Sequence[DataFile], report: Callable[[str], None]) -> dict[str, Rows]:
+        summary = StreetSummary(parts.shown(self.path))
+        with progress(f"reading the streets of {summary.file}"):
+            streets = read_streets(self.path, self.options.region, summary)
+        report(str(summary))
+        return streets
+
+
+def load(files: Sequence[DataFile], report: Callable[[str], None]) -> dict[str, Rows | Streets]:
     from nearwise_server.ingest.osm.files import read_once
+    from nearwise_server.ingest.osm.streets import street_load
     from nearwise_server.ingest.roles.pairs import read_together
     from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
     from nearwise_server.model.rows import Kind
+    from nearwise_server.model.validation import check_collection_name
 
-    with read_once((Path(file.path), Kind(file.kind), file.options) for file in files):
+    for file in files:
+        check_collection_name(file.collection)
+    of_rows = [file for file in files if file.kind != STREETS]
+    of_streets = [file for file in files if file.kind == STREETS]
+    loads = [(Path(file.path), Kind(file.kind), file.options) for file in of_rows]
+    loads += [street_load(Path(file.path), file.options.region) for file in of_streets]
+    with read_once(loads):
         try:
-            loaded = read_together({file.collection: partial(file.read, report) for file in files})
+            rows = read_together({file.collection: partial(file.read, report) for file in of_rows})
+            streets = {file.collection: file.read_streets(report) for file in of_streets}
         except UserError as error:
             raise _with_hint(error) from None
-    for warning in swapped_axes_warnings(loaded.values()):
+    for warning in swapped_axes_warnings(rows.values()):
         report(warning)
-    return loaded
+    return rows | streets
 
 
 def _with_hint(error: UserError) -> UserError:
@@ -101,12 +122,20 @@ def add_file_flags(flags: Flags, or_name: bool) -> None:
         flags.add_argument(
             f"--{kind}", action=AddFile, const=kind, metavar="[NAME=]FILE", help=help
         )
+    help = "an OpenStreetMap extract to walk on; repeats" + (
+        "; or a NAME (default with --walk: the extract among the other files)" if or_name else ""
+    )
+    flags.add_argument("--streets", action=AddFile, const=STREETS, metavar="[NAME=]FILE", help=help)
 
 
 def add_read_flags(flags: Flags) -> None:
     for name, kind in READ_OPTIONS.items():
         switch: dict[str, Any] = {"action": "store_true", "default": None} if kind is bool else {}
         flags.add_argument(flag(name), **switch, **_READ_FLAGS[name])
+
+
+def _add_street_flags(flags: Flags) -> None:
+    flags.add_argument("--region", **_READ_FLAGS["region"])
 
 
 def data_files(named: Sequence[Subject], arguments: argparse.Namespace) -> list[DataFile]:
@@ -121,7 +150,14 @@ def data_files(named: Sequence[Subject], arguments: argparse.Namespace) -> list[
                 f"two files would both be the collection {name!r}; name them as in"
                 f" --{subject.role} NAME={parts.shown(path)}"
             )
-        shared, own = given(arguments, READ_OPTIONS), subject.options(add_read_flags)
+        shared = given(arguments, READ_OPTIONS)
+        if subject.role == STREETS:
+            # A planar region is not in degrees.
+            region = "" if shared.get("planar") else shared.get("region", "")
+            region = subject.options(_add_street_flags).get("region", region)
+            files[name] = DataFile(name, STREETS, path, ReadOptions(region=region))
+            continue
+        own = subject.options(add_read_flags)
         if "kinds" in own:
             raise UsageError("kinds are the same for all files; give --kinds FILE, without --with")
         # Beside a file of objects, a tag that is given for all files chooses the objects.
@@ -130,3 +166,23 @@ def data_files(named: Sequence[Subject], arguments: argparse.Namespace) -> list[
         options = shared | own
         files[name] = DataFile(name, subject.role, path, ReadOptions(**options))
     return list(files.values())
+
+
+def with_streets(files: Sequence[DataFile]) -> list[DataFile]:
+    """Unless some are given, streets come from the extract that gives the features or objects."""
+    if any(file.kind == STREETS for file in files):
+        return list(files)
+    for kind in reversed(KINDS):
+        extracts = [file for file in files if file.kind == kind and parts.is_extract(file.path)]
+        if len({Path(file.path).resolve() for file in extracts}) > 1:
+            raise UsageError(f"several extracts give {kind}; choose one to walk on with --streets")
+        if extracts:
+            regions = {"" if file.options.planar else file.options.region for file in extracts}
+            options = ReadOptions(region=regions.pop() if len(regions) == 1 else "")
+            if any(file.collection == STREETS for file in files):
+                raise UsageError(f"a collection is called {STREETS!r}; give --streets NAME=FILE")
+            return [*files, DataFile(STREETS, STREETS, extracts[0].path, options)]
+    raise UsageError(
+        "walking needs streets, and no file here has any; add an OpenStreetMap extract of the"
+        " area, as in --streets city.osm.pbf"
+    )

@@ -54,7 +54,8 @@ def _describe(collection: Collection) -> str:
     facts["kinds"] = ", ".join(f"{kind} ({count:,})" for kind, count in collection.kinds.items())
     facts["words"] = ", ".join(f"{word} ({count:,})" for word, count in collection.words.items())
     planar = "planar " if collection.planar else ""
-    title = f"{collection.name}: {collection.size:,} {planar}{collection.kind}"
+    unit = "segments of " if collection.kind == files.STREETS else ""
+    title = f"{collection.name}: {collection.size:,} {unit}{planar}{collection.kind}"
     lines = [printable(f"{title} at revision {collection.revision}")]
     for label, fact in facts.items():
         lines += textwrap.wrap(

@@ -9,6 +9,7 @@ from nearwise_server.ingest.values import first_misfit
 from nearwise_server.model.errors import UserError, quoted
 from nearwise_server.model.escaping import printable
 from nearwise_server.model.rows import ARROW_TYPES, CORE_SCHEMA, AttributeType, Rows
+from nearwise_server.model.streets import Streets
 
 # The changes of type, as (held, new), that lose nothing: `has` reads joined text and lists alike.
 _HARMLESS_RETYPES = frozenset({(AttributeType.TEXT, AttributeType.LIST)})
@@ -17,7 +18,7 @@ _INCIDENTAL_SHARE = 0.05
 _FAULTS_SHOWN = 3
 
 
-def settle_blank_columns(rows: Rows, held: Rows | None) -> Rows:
+def settle_blank_columns(rows: Rows, held: Rows | Streets | None) -> Rows:
     """A blank column is read as text for want of a value. It keeps its type, or has none yet."""
     types = rows.attribute_types
     blank = {
@@ -27,7 +28,7 @@ def settle_blank_columns(rows: Rows, held: Rows | None) -> Rows:
     }
     if not blank:
         return rows
-    known = held.attribute_types if held is not None else {}
+    known = held.attribute_types if isinstance(held, Rows) else {}
     attributes = {
         name: pa.nulls(len(rows), ARROW_TYPES[known[name]])
         if name in blank
@@ -39,7 +40,9 @@ def settle_blank_columns(rows: Rows, held: Rows | None) -> Rows:
     return Rows.from_columns(rows.kind, rows.planar, core, attributes)
 
 
-def check_replacement(name: str, held: Rows, rows: Rows, place: Callable[[int], str]) -> None:
+def check_replacement(
+    name: str, held: Rows | Streets, rows: Rows | Streets, place: Callable[[int], str]
+) -> None:
     faults = list(_faults(held, rows, place))
     if len(faults) > _FAULTS_SHOWN:
         faults[_FAULTS_SHOWN:] = [f"and {len(faults) - _FAULTS_SHOWN:,} more"]
@@ -52,9 +55,13 @@ def check_replacement(name: str, held: Rows, rows: Rows, place: Callable[[int], 
         )
 
 
-def _faults(held: Rows, rows: Rows, place: Callable[[int], str]) -> Iterator[str]:
+def _faults(
+    held: Rows | Streets, rows: Rows | Streets, place: Callable[[int], str]
+) -> Iterator[str]:
     if (held.kind, held.planar) != (rows.kind, rows.planar):
         yield f"it holds {_described(held)}, and the file {_described(rows)}"
+        return
+    if isinstance(held, Streets) or isinstance(rows, Streets):
         return
     if not len(rows):
         if len(held):
@@ -97,7 +104,9 @@ def _is_openstreetmap(rows: Rows) -> bool:
     return bool(2 * pc.sum(ids, min_count=0).as_py() > len(rows))
 
 
-def _described(rows: Rows) -> str:
+def _described(rows: Rows | Streets) -> str:
+    if isinstance(rows, Streets):
+        return rows.kind
     return f"{rows.kind} with {'x and y' if rows.planar else 'lat and lon'}"
 
 

@@ -46,13 +46,16 @@ def flags(parser: Parser) -> None:
 
 def serve(arguments: argparse.Namespace) -> None:
     types = {setting.name: setting.type for setting in fields(Settings)}
-    named = subjects(arguments, *files.KINDS)
+    named = subjects(arguments, *files.ROLES)
     # Data named by a flag wins over data named by the environment, whichever kind each is.
-    if not named and not arguments.store:
-        listed = ((kind, from_environment(kind, list) or ()) for kind in files.KINDS)
-        named = [Subject(kind, value) for kind, values in listed for value in values]
-    elif not arguments.store:
-        arguments.store = ""
+    if not arguments.store:
+        if subjects(arguments, *files.KINDS):
+            arguments.store = ""
+        # Streets only add to the other files, so each side may come from either.
+        for roles in files.KINDS, [files.STREETS]:
+            if not subjects(arguments, *roles):
+                listed = ((role, from_environment(role, list) or ()) for role in roles)
+                named += [Subject(role, value) for role, values in listed for value in values]
     for name, kind in (types | files.READ_OPTIONS).items():
         if getattr(arguments, name, None) is None:
             setattr(arguments, name, from_environment(name, kind))
@@ -60,7 +63,7 @@ def serve(arguments: argparse.Namespace) -> None:
     settings = Settings(**given(arguments, types))
     if settings.store and named:
         raise UsageError("give either --store or files; nearwise import loads a file into a store")
-    if not settings.store and {subject.role for subject in named} != set(files.KINDS):
+    if not settings.store and not {subject.role for subject in named} >= set(files.KINDS):
         raise UsageError("give --objects FILE and --features FILE, or --store DIR_OR_URL")
     load = caching.load_of(files.data_files(named, arguments), arguments) if named else None
 

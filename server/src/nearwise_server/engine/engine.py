@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,15 +13,23 @@ from nearwise._requests.search import search_request
 from nearwise.errors import from_status
 from nearwise.query import Preferences
 from nearwise_server.engine.inputs import Input as Input
-from nearwise_server.engine.inputs import Wanted, checked_options, in_arguments, read_all
+from nearwise_server.engine.inputs import (
+    Wanted,
+    WantedStreets,
+    checked_options,
+    in_arguments,
+    read_all,
+    report_streets,
+)
 from nearwise_server.engine.stream import EngineStream
 from nearwise_server.index.content_hash import content_hash
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.visitors import with_visitors
-from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.ingest.summary import LoadSummary, StreetSummary
 from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError, invalid
 from nearwise_server.model.rows import Kind
+from nearwise_server.model.streets import Streets
 from nearwise_server.model.validation import check_collection_name
 from nearwise_server.rpc.wire import limits
 from nearwise_server.rpc.wire.collection_messages import describe
@@ -30,14 +39,17 @@ from nearwise_server.rpc.wire.refusals import status_of
 class Engine:
     """Indexes objects and features once, and then searches them from any number of threads."""
 
-    # What was understood of each collection.
-    summaries: dict[str, LoadSummary]
+    # What was understood of each collection, and of the streets.
+    summaries: dict[str, LoadSummary | StreetSummary]
 
-    def __init__(self, objects: Any = None, features: Any = None, **options: Any) -> None:
+    def __init__(
+        self, objects: Any = None, features: Any = None, *, streets: Any = None, **options: Any
+    ) -> None:
         """Each is a path, a DataFrame, a GeoDataFrame or an Arrow table, or a dict of them by name.
 
         `options` say how to read them all, such as `crs` or `text_columns`; `Input` gives one its
         own. `kinds` is a file of more kinds of place. Without `objects`, each search brings some.
+        `streets`, for searches that walk, is the path of an OpenStreetMap extract, or a dict.
         """
         self._options = checked_options(options)
         with _as_the_client_would():
@@ -51,16 +63,25 @@ class Engine:
             tag = () if objects is not None else self._options.pop("tag", ())
             tags = {Kind.FEATURES: {"tag": tag}}
             inputs: dict[str, Wanted] = {}
-            for name, field, kind, given in _named(objects=objects, features=features):
+            extracts: dict[str, WantedStreets] = {}
+            named = _named(objects=objects, features=features, streets=streets)
+            for name, field, kind, given in named:
                 check_collection_name(check.text(f"a key of {kind}", name), field)
                 if name in inputs:
                     raise invalid(field, name, "a name that no other collection has")
-                inputs[name] = Wanted(given, field, kind, self._options | tags.get(kind, {}))
-            collections = read_all(inputs)
-            self.summaries = {name: wanted.summary for name, wanted in inputs.items()}
-            self._snapshot = Snapshot.build(
-                collections, content_hash(collections, kinds), kinds=kinds
-            )
+                if kind == Streets.kind:
+                    extracts[name] = WantedStreets(given, field, self._options)
+                else:
+                    own = self._options | tags.get(Kind(kind), {})
+                    inputs[name] = Wanted(given, field, Kind(kind), own)
+            collections, networks = read_all(inputs, extracts)
+            revision = content_hash(collections | networks, kinds)
+            self._snapshot = Snapshot.build(collections, revision, kinds=kinds, streets=networks)
+            for name, lines in report_streets(
+                self._snapshot, self._snapshot.collections.values()
+            ).items():
+                extracts[name].summary.network = lines
+            self.summaries = {name: one.summary for name, one in (inputs | extracts).items()}
 
     @classmethod
     def open(cls, path: str | PathLike[str]) -> Self:
@@ -102,8 +123,9 @@ class Engine:
             options["objects"] = objects
         request = search_request(preferences, options)
         seconds = None if timeout is None else check.seconds("timeout", timeout)
+        walks = request.walk or request.streets or any(one.walk for one in request.preferences)
         try:
-            snapshot = self._snapshot if is_name else self._with_objects(objects)
+            snapshot = self._snapshot if is_name else self._with_objects(objects, bool(walks))
             return EngineStream(snapshot, request, seconds)
         except UserError as error:
             raise _client_error(error) from None
@@ -115,25 +137,33 @@ class Engine:
         return [Collection.read(each, response.revision) for each in response.collections]
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{name}: {len(one):,} {one.kind}" for name, one in self._snapshot.collections.items()
-        )
+        collections, streets = self._snapshot.collections, self._snapshot.streets
+        sizes = [f"{name}: {len(one):,} {one.kind}" for name, one in collections.items()]
+        sizes += [
+            f"{name}: {one.metres / 1000:,.1f} km of streets" for name, one in streets.items()
+        ]
         return f"Engine({', '.join(sizes)})"
 
-    def _with_objects(self, given: Any) -> Snapshot:
+    def _with_objects(self, given: Any, walks: bool) -> Snapshot:
         features = [one for one in self._snapshot.collections.values() if one.kind is Kind.FEATURES]
         options = {"planar": bool(features) and all(one.planar for one in features)} | self._options
-        [rows] = read_all({"": Wanted(given, "objects", Kind.OBJECTS, options)}).values()
-        return with_visitors(self._snapshot, rows)
+        [rows] = read_all({"": Wanted(given, "objects", Kind.OBJECTS, options)}, {})[0].values()
+        if not walks:
+            # Joining the objects to the streets may take longer than the search.
+            return with_visitors(replace(self._snapshot, streets={}), rows)
+        snapshot = with_visitors(self._snapshot, rows)
+        if not rows.planar:
+            report_streets(snapshot, [snapshot.collection("", Kind.OBJECTS)])
+        return snapshot
 
 
-def _named(**by_kind: Any) -> Iterator[tuple[str, str, Kind, Any]]:
-    """Each input, with its collection's name and kind, and the argument that gave it."""
+def _named(**by_kind: Any) -> Iterator[tuple[str, str, str, Any]]:
+    """Each input, with its name, the argument that gave it, and its kind."""
     for kind, given in by_kind.items():
         if isinstance(given, Mapping):
-            yield from ((name, f"{kind}[{name!r}]", Kind(kind), one) for name, one in given.items())
+            yield from ((name, f"{kind}[{name!r}]", kind, one) for name, one in given.items())
         elif given is not None:
-            yield kind, kind, Kind(kind), given
+            yield kind, kind, kind, given
 
 
 def _client_error(error: UserError) -> NearwiseError:

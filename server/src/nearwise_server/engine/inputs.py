@@ -5,7 +5,7 @@ The readers are imported when they are needed, as a saved or cached index needs 
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -13,10 +13,14 @@ from typing import Any
 
 from nearwise import _checks as check
 from nearwise.frames import Frame, is_frame, read_frame
+from nearwise_server.index.collection import Collection
+from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.ingest.options import ReadOptions
-from nearwise_server.ingest.summary import LoadSummary
+from nearwise_server.ingest.street_coverage import street_report
+from nearwise_server.ingest.summary import LoadSummary, StreetSummary
 from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind, Rows
+from nearwise_server.model.streets import Streets
 
 _OPTIONS = {option.name: option.type for option in fields(ReadOptions)}
 _FLAG = re.compile(
@@ -87,16 +91,43 @@ class Wanted:
         return rows
 
 
-def read_all(inputs: Mapping[str, Wanted]) -> dict[str, Rows]:
+class WantedStreets:
+    """An extract. Of the options that all inputs share, only a region in degrees applies."""
+
+    def __init__(self, given: Any, field: str, shared: Mapping[str, Any]):
+        source, own = (given.source, given.options) if isinstance(given, Input) else (given, {})
+        if not isinstance(source, str | PathLike):
+            raise check.wrong_type(field, type(source), "the path of an OpenStreetMap extract")
+        if others := own.keys() - {"region"}:
+            raise check.wrong_type(f"an option of {field}", min(others), "region")
+        self.field, self.path = field, Path(source).expanduser()
+        self.region = own.get("region", "" if shared.get("planar") else shared.get("region", ""))
+        self.summary = StreetSummary(str(self.path))
+
+    def read(self) -> Streets:
+        from nearwise_server.ingest.osm.streets import read_streets
+
+        try:
+            return read_streets(self.path, self.region, self.summary)
+        except UserError as error:
+            error.field = error.field or self.field
+            raise
+
+
+def read_all(
+    inputs: Mapping[str, Wanted], streets: Mapping[str, WantedStreets]
+) -> tuple[dict[str, Rows], dict[str, Streets]]:
     from nearwise_server.ingest.osm.files import read_once
     from nearwise_server.ingest.osm.places import SELECTS_NOTHING
+    from nearwise_server.ingest.osm.streets import street_load
     from nearwise_server.ingest.roles.pairs import read_together
     from nearwise_server.ingest.roles.swapped_axes import swapped_axes_warnings
 
     files = [(w.source, w.kind, w.options) for w in inputs.values() if isinstance(w.source, Path)]
     try:
-        with read_once(files):
+        with read_once([*files, *(street_load(w.path, w.region) for w in streets.values())]):
             collections = read_together({name: wanted.read for name, wanted in inputs.items()})
+            networks = {name: wanted.read() for name, wanted in streets.items()}
     except UserError as error:
         raise UserError(in_arguments(str(error)), error.reason, error.field) from None
     for summary in (wanted.summary for wanted in inputs.values()):
@@ -108,7 +139,15 @@ def read_all(inputs: Mapping[str, Wanted]) -> dict[str, Rows]:
                 warn(f"{summary.file}: {note}")
     for warning in swapped_axes_warnings(collections.values()):
         warn(warning)
-    return collections
+    return collections, networks
+
+
+def report_streets(snapshot: Snapshot, collections: Iterable[Collection]) -> dict[str, list[str]]:
+    """Warns of collections that the streets do not cover. Returns what is said of each network."""
+    report = street_report(list(snapshot.streets.values()), collections)
+    for warning in report.warnings:
+        warn(warning)
+    return report.lines
 
 
 def warn(message: str) -> None:

@@ -13,6 +13,7 @@ from nearwise_server.index import files
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.kinds.vocabulary import table_with
 from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.streets import apart
 from nearwise_server.store import open_store
 
 MANIFEST = "engine.json"
@@ -31,12 +32,12 @@ def save(snapshot: Snapshot, folder: Path) -> None:
             draft = Path(room, "new")
             files.save(snapshot, draft / _INDEX)
             with open_store(str(draft / _ROWS), create=True) as store:
-                for name, collection in snapshot.collections.items():
-                    store.import_rows(name, collection.rows(), replace=False)
+                for name, held in (dict(snapshot.collections) | dict(snapshot.streets)).items():
+                    store.import_rows(name, held.rows(), replace=False)
             manifest = {
                 "format": _FORMAT,
                 "revision": snapshot.revision,
-                "collections": list(snapshot.collections),
+                "collections": [*snapshot.collections, *snapshot.streets],
                 "kinds": snapshot.kinds.additions,
             }
             (draft / MANIFEST).write_text(json.dumps(manifest))
@@ -59,8 +60,9 @@ def load(folder: Path) -> Snapshot:
     except files.UnusableIndex as error:
         warn(f"{error}, so it is being built again; save the engine once more to keep that")
     with open_store(str(folder / _ROWS), create=False) as store:
-        rows = {name: store.read_rows(name) for name in manifest["collections"]}
-    return Snapshot.build(rows, manifest["revision"], kinds=table_with(manifest["kinds"]))
+        rows, streets = apart({name: store.read_rows(name) for name in manifest["collections"]})
+    kinds = table_with(manifest["kinds"])
+    return Snapshot.build(rows, manifest["revision"], kinds=kinds, streets=streets)
 
 
 def _holds_only_an_engine(folder: Path) -> bool:

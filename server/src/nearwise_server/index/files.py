@@ -21,10 +21,14 @@ from nearwise_server.index.inverted_file import InvertedFile
 from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.index.segment import Part, Segment
 from nearwise_server.index.snapshot import Snapshot, Unindexed
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.kernel.strings import StringTable
 from nearwise_server.kernel.structs import Struct
 from nearwise_server.kinds.vocabulary import table_with
 from nearwise_server.model.rows import Box, Kind, Rows
+from nearwise_server.spatial.joining import NO_DOORS, Doors
+from nearwise_server.spatial.network import Network
+from nearwise_server.spatial.network_building import Dropped
 
 _ALIGNMENT = 64
 _DATA, _MANIFEST, _CHECKSUM = "index.bin", "index.json", "checksum"
@@ -33,7 +37,7 @@ _SOURCE_PACKAGES = ("index", "kinds", "spatial", "text", "kernel", "model")
 _TEXT_LIBRARIES = ("opencc", "regex")
 
 # The units of an index that can be saved alone, and so be shared between revisions.
-Piece = Segment | Gaps
+Piece = Segment | Gaps | StreetIndex | Doors
 
 
 class UnusableIndex(Exception):
@@ -81,21 +85,29 @@ def _outline(snapshot: Snapshot, keep: Callable[[Piece], Any]) -> dict[str, Any]
             [names[segment], objects, keep(gaps)]
             for (segment, objects), gaps in snapshot.gaps.items()
         ],
+        "streets": {name: keep(streets) for name, streets in snapshot.streets.items()},
+        "doors": [
+            [streets.name, name, keep(doors)]
+            for streets in snapshot.streets.values()
+            for segment, name in names.items()
+            if not segment.rows.planar and (doors := streets.doors(segment)) is not NO_DOORS
+        ],
         "unindexed": dict(snapshot.unindexed),
     }
 
 
 def _assemble(outline: dict[str, Any], fetch: Callable[[Any], Any]) -> Snapshot:
     segments = {name: fetch(kept) for name, kept in outline["segments"].items()}
+    streets = {name: fetch(kept) for name, kept in outline["streets"].items()}
+    for network, name, kept in outline["doors"]:
+        streets[network].adopt(segments[name], fetch(kept))
     return Snapshot(
         outline["revision"],
         {name: Collection(name, (Part.whole(segment),)) for name, segment in segments.items()},
         {(segments[name], objects): fetch(kept) for name, objects, kept in outline["gaps"]},
-        {
-            name: Unindexed(Kind(kind), *rest)
-            for name, (kind, *rest) in outline["unindexed"].items()
-        },
+        {name: Unindexed(*fields) for name, fields in outline["unindexed"].items()},
         kinds=table_with(outline["kinds"]),
+        streets=streets,
     )
 
 
@@ -140,13 +152,34 @@ def code_version() -> bytes:
 
 
 def _write_piece(file: BinaryIO, piece: Piece) -> dict[str, Any]:
-    if isinstance(piece, Gaps):
-        return {"gaps": _write(file, settled(piece))}
-    return _write_segment(file, piece)
+    match piece:
+        case Gaps():
+            return {"gaps": _write(file, settled(piece))}
+        case Doors():
+            return {"doors": _write(file, piece)}
+        case StreetIndex():
+            return {
+                "network": _write(file, piece.network),
+                "name": piece.name,
+                "dropped": [piece.dropped_parts, piece.dropped_metres],
+                "digest": piece.digest,
+            }
+        case Segment():
+            return _write_segment(file, piece)
 
 
 def _read_piece(memory: memoryview, saved: dict[str, Any]) -> Piece:
-    return _read(memory, Gaps, saved["gaps"]) if "gaps" in saved else _read_segment(memory, saved)
+    piece: Piece
+    match saved:
+        case {"gaps": gaps}:
+            piece = _read(memory, Gaps, gaps)
+        case {"doors": doors}:
+            piece = _read(memory, Doors, doors)
+        case {"network": network, "name": name, "dropped": dropped, "digest": digest}:
+            piece = StreetIndex(name, _read(memory, Network, network), Dropped(*dropped), digest)
+        case _:
+            piece = _read_segment(memory, saved)
+    return piece
 
 
 def _write_segment(file: BinaryIO, segment: Segment) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Kind, Rows
-from nearwise_server.model.streets import Streets
+from nearwise_server.model.streets import Streets, holds_streets
 from nearwise_server.model.validation import check_fit
 
 # By segment of features and name of objects.
@@ -26,7 +26,8 @@ GapTable = Mapping[tuple[Segment, str], Gaps]
 class Unindexed(NamedTuple):
     """A stored collection that could not be indexed. It can only be dropped or replaced."""
 
-    kind: Kind
+    # A `Kind`, or that of `Streets`.
+    kind: str
     planar: bool
     cause: str
 
@@ -96,6 +97,9 @@ class Snapshot:
         networks = {name: StreetIndex.build(name, one) for name, one in (streets or {}).items()}
         return Snapshot(revision, built, gaps, kinds=kinds, streets=networks)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.collections or name in self.streets or name in self.unindexed
+
     @property
     def recent_rows(self) -> int:
         return sum(collection.recent_rows for collection in self.collections.values())
@@ -114,14 +118,17 @@ class Snapshot:
         if not name and len(fitting) == 1 and not self.unindexed:
             return next(iter(fitting.values()))
         # An unindexed collection still counts, or a search meant for it would go to another.
-        names = [*fitting, *(n for n, one in self.unindexed.items() if kind in (None, one.kind))]
+        kinds = [kind] if kind else list(Kind)
+        names = [*fitting, *(n for n, one in self.unindexed.items() if one.kind in kinds)]
         meant = names[0] if not name and len(names) == 1 else name
         if meant in fitting:
             return fitting[meant]
         if meant in self.unindexed:
             raise self.unindexed[meant].refusal(meant, field)
+        if name in self.streets and kind is None:
+            raise holds_streets(name)
         known = ", ".join(sorted(names)[:30]) or "there is none"
-        ambiguous = bool(names) and (not name or name in self.collections)
+        ambiguous = bool(names) and (not name or name in self)
         reason = Reason.INVALID_FIELD if ambiguous else Reason.COLLECTION_NOT_FOUND
         what = f"a collection of {kind}" if kind else "a collection"
         raise invalid(field, name or None, f"the name of {what} ({known})", reason)
@@ -143,7 +150,7 @@ class Snapshot:
     def check(self, change: Change) -> None:
         if isinstance(change, Replace):
             return
-        if isinstance(change, Drop) and change.collection in self.unindexed:
+        if isinstance(change, Drop) and change.collection in self:
             return
         collection = self.collection(change.collection)
         if isinstance(change, Upsert):
@@ -153,8 +160,11 @@ class Snapshot:
     def apply(self, change: Change, revision: int) -> Snapshot:
         name, collections, gaps = change.collection, dict(self.collections), self.gaps
         match change:
-            case Replace():
-                built = Collection.build(name, change.rows, self.kinds)
+            case Replace(rows=Streets() as streets):
+                network = StreetIndex.build(name, streets)
+                return replace(self.with_streets(network), revision=revision)
+            case Replace(rows=Rows() as rows):
+                built = Collection.build(name, rows, self.kinds)
                 return replace(self.with_collection(built), revision=revision)
             case Drop():
                 return replace(self.without(name), revision=revision)

@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,12 +49,19 @@ def write(rows: Rows, path: Path) -> None:
         ".geojson": _write_geojson,
     }
     writer = by_extension(path, writers)
+    with drafted(path) as draft:
+        writer(rows, draft)
+        if loss := _find_loss(rows, draft):
+            raise UserError(f"{path}: this format would change {loss}; use .parquet")
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A file that takes the place of `path` if the block ends well."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nearwise-") as folder:
             draft = Path(folder, path.name)
-            writer(rows, draft)
-            if loss := _find_loss(rows, draft):
-                raise UserError(f"{path}: this format would change {loss}; use .parquet")
+            yield draft
             draft.replace(path)
     except OSError as error:
         raise UserError(f"{path}: it cannot be written: {error.strerror or error}") from error

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nearwise_server.model.errors import UserError
 
+EXTRACT_EXTENSIONS = ".pbf .osm .osm.gz .osm.bz2"
 GTFS_STOPS = "stops.txt"
 # Beside the stops, they say what calls at each.
 GTFS_SERVICES = ("routes.txt", "trips.txt", "stop_times.txt")
@@ -35,6 +36,10 @@ def matches(path: str | Path) -> list[Path]:
         typed = set(Path(path).parts)
         found = [each for each in found if not any(map(_is_private, set(each.parts) - typed))]
     return [match for match in found if not _is_private(match.name)]
+
+
+def is_extract(path: str | Path) -> bool:
+    return str(path).lower().endswith(tuple(EXTRACT_EXTENSIONS.split()))
 
 
 def files_of(path: Path) -> list[Path]:

@@ -19,9 +19,9 @@ from nearwise_server.ingest.formats.json_files import read_json, read_json_lines
 from nearwise_server.ingest.formats.parquet import read_parquet
 from nearwise_server.ingest.formats.workbook import read_workbook
 from nearwise_server.ingest.options import ReadingBack, ReadOptions
-from nearwise_server.ingest.osm.files import EXTENSIONS, read_osm
+from nearwise_server.ingest.osm.files import read_osm
 from nearwise_server.ingest.osm.tag_columns import with_tags_read
-from nearwise_server.ingest.parts import shown
+from nearwise_server.ingest.parts import EXTRACT_EXTENSIONS, shown
 from nearwise_server.ingest.region import Region
 from nearwise_server.ingest.roles.attributes import read_attributes
 from nearwise_server.ingest.roles.closed import closed_rows
@@ -48,7 +48,7 @@ _READERS: dict[str, Callable[[Load], Source]] = {
     ".zip": read_zip,
     ".kml .kmz": read_kml,
     ".gpx": read_gpx,
-    EXTENSIONS: read_osm,
+    EXTRACT_EXTENSIONS: read_osm,
     ".gz": read_table,
 }
 NUMBERED = "rows numbered from 1"

@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 
 from nearwise_server.model.limits import check_size
 from nearwise_server.model.rows import ARROW_TYPES, ATTRIBUTE_PREFIX, CORE_SCHEMA, Rows
+from nearwise_server.model.streets import Streets
 from nearwise_server.model.validation import MAX_UPDATED_BYTES, check_fit, find_faults
 
 
 @dataclass(frozen=True)
 class Replace:
-    """Create a collection with these rows, in place of any that has the name."""
+    """Create a collection with these rows, or streets, in place of anything that has the name."""
 
     collection: str
-    rows: Rows
+    rows: Rows | Streets
 
 
 @dataclass(frozen=True)

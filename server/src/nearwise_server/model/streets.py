@@ -1,8 +1,13 @@
 """Walkable streets, as readers, the store and the index exchange them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pyarrow as pa
+
+from nearwise_server.model.errors import UserError, quoted
+from nearwise_server.model.rows import Rows
 
 STREETS_SCHEMA = pa.schema(
     {
@@ -25,5 +30,23 @@ class Streets:
 
     table: pa.Table
 
+    # As `Rows` have, since the two share names, listings and the store's log.
+    kind: ClassVar[str] = "streets"
+    planar: ClassVar[bool] = False
+
     def __len__(self) -> int:
         return len(self.table)
+
+
+def apart(named: Mapping[str, Rows | Streets]) -> tuple[dict[str, Rows], dict[str, Streets]]:
+    rows = {name: one for name, one in named.items() if isinstance(one, Rows)}
+    return rows, {name: one for name, one in named.items() if isinstance(one, Streets)}
+
+
+def holds_streets(name: str) -> UserError:
+    """Refuses to treat streets as rows."""
+    return UserError(
+        f"{quoted(name)} holds streets, which have no rows to read or write; replace them whole"
+        f" with `nearwise import streets {name} FILE --replace`",
+        field="collection",
+    )

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import signal
 import sys
 import threading
@@ -17,6 +18,7 @@ from grpc_reflection.v1alpha import reflection
 
 from nearwise_server.cache_folder import private_folder
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.ingest.street_coverage import report_on
 from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError
 from nearwise_server.rpc.access import Access
@@ -29,6 +31,7 @@ from nearwise_server.serving.health import Health
 from nearwise_server.serving.loading import load_kernels
 from nearwise_server.serving.lull import Lull
 from nearwise_server.settings import Settings
+from nearwise_server.telemetry.logs import log
 from nearwise_server.telemetry.metrics import SERVICE
 from nearwise_server.telemetry.monitor import WorkerState
 
@@ -175,12 +178,23 @@ class Worker:
             load_kernels(self._progress, for_writes=True)
             self._progress("loading the store")
             live.start()
+            if not self._shared.worker:
+                _log_streets(live.snapshot)
         else:
             KEEPER.folder = None
             if not self._settings.no_cache:
                 with suppress(OSError):
                     KEEPER.folder = private_folder("proximities")
             self.service.published(self._index(), None)
+
+
+def _log_streets(snapshot: Snapshot) -> None:
+    """Whoever imported them, or the rows beside them, may not be whoever runs the server."""
+    report = report_on(snapshot)
+    for lines in report.lines.values():
+        log("streets", summary="; ".join(lines))
+    for warning in report.warnings:
+        log("streets", logging.WARNING, warning=warning)
 
 
 def _in_daemon_thread(job: Callable[[], None]) -> Future[None]:

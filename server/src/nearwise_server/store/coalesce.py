@@ -26,6 +26,8 @@ def coalesce(changes: Iterable[Change]) -> list[Change]:
         start = starts.get(name)
         net = _net_edits(name, later) if len(later) > 1 else later
         if isinstance(start, Replace) and net:
+            # Streets take no edits.
+            assert isinstance(start.rows, Rows)
             result.append(Replace(name, _edited(start.rows, net)))
         else:
             result += [start] if start else net

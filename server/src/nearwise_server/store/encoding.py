@@ -10,6 +10,7 @@ import xxhash
 
 from nearwise_server.model.changes import Change, Delete, Drop, Replace, Upsert
 from nearwise_server.model.rows import ATTRIBUTE_PREFIX, CORE_SCHEMA, Kind, Rows, split
+from nearwise_server.model.streets import Streets
 
 # Far below what either database allows in one value.
 PART_BYTES = 32 << 20
@@ -62,7 +63,7 @@ def encode(change: Change) -> list[LogPart]:
     match change:
         case Replace(rows=rows) | Upsert(rows=rows):
             operation = Operation.REPLACE if isinstance(change, Replace) else Operation.UPSERT
-            kind, planar = rows.kind.value, rows.planar
+            kind, planar = str(rows.kind), rows.planar
             payloads = _row_payloads(rows)
         case Delete(ids=ids):
             operation, table = Operation.DELETE, pa.table({"id": pa.array(ids, pa.large_string())})
@@ -87,6 +88,8 @@ def decode(parts: Sequence[LogPart]) -> Change:
         return Delete(
             first.collection, [id_ for table in tables for id_ in table["id"].to_pylist()]
         )
+    if first.kind == Streets.kind:
+        return Replace(first.collection, Streets(pa.concat_tables(tables)))
     # Each part sheds its empty cells before the next is read.
     pieces = [Rows(Kind(first.kind), bool(first.planar), table).compacted() for table in tables]
     rows = Rows.concat(pieces) if len(pieces) > 1 else pieces[0]
@@ -95,18 +98,22 @@ def decode(parts: Sequence[LogPart]) -> Change:
     return Upsert(first.collection, rows)
 
 
-def _row_payloads(rows: Rows) -> Iterator[_Payload]:
-    width = len(rows.rare_attributes)
-    if not width or width * len(rows) > max(_MOST_PADDING, _MOST_PADDING_PER_ROW * len(rows)):
+def _row_payloads(rows: Rows | Streets) -> Iterator[_Payload]:
+    if isinstance(rows, Streets) or not _is_worth_padding(rows):
         yield from map(_serialize, split(rows.table, PART_BYTES))
         return
-    for table in split(rows.table, PART_BYTES, _CELL_BYTES * width):
+    for table in split(rows.table, PART_BYTES, _CELL_BYTES * len(rows.rare_attributes)):
         piece = replace(rows, table=table)
         columns = {name: table[name] for name in CORE_SCHEMA.names}
         columns |= {
             ATTRIBUTE_PREFIX + name: piece.attribute(name) for name in piece.attribute_types
         }
         yield _serialize(pa.table(columns), is_padded=True)
+
+
+def _is_worth_padding(rows: Rows) -> bool:
+    width, most = len(rows.rare_attributes), max(_MOST_PADDING, _MOST_PADDING_PER_ROW * len(rows))
+    return width > 0 and width * len(rows) <= most
 
 
 def _serialize(table: pa.Table, is_padded: bool = False) -> _Payload:

@@ -7,9 +7,11 @@ from xxhash import xxh3_64_hexdigest
 
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.segment import Part, Segment
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.kinds.vocabulary import KindTable
 from nearwise_server.model.changes import Replace
 from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.model.streets import Streets
 from nearwise_server.store.encoding import LogPart, decode
 from nearwise_server.store.index_cache import IndexCache
 from nearwise_server.store.log import Tail
@@ -52,20 +54,23 @@ class Indexer:
                 self._report(error)
                 return version
 
-    def built_once(self, notice: str, parts: Sequence[LogPart]) -> Collection:
+    def built_once(self, notice: str, parts: Sequence[LogPart]) -> Collection | StreetIndex:
         """An import that is on notice, which one process builds and the others map."""
-        key = self._key_of(notice)
+        key, name = self._key_of(notice), parts[0].collection
         with self._exclusively():
-            segment = self._cache.find_piece(key)
-            if segment is None:
+            piece = self._cache.find_piece(key)
+            if piece is None:
                 change = decode(parts)
                 assert isinstance(change, Replace)
-                segment = Segment.build(change.rows, self._kinds)
+                if isinstance(change.rows, Streets):
+                    piece = StreetIndex.build(name, change.rows)
+                else:
+                    piece = Segment.build(change.rows, self._kinds)
                 # The merge after the import tries again, and reports a failure.
                 with suppress(OSError):
-                    segment = self._cache.add_piece(key, segment)
-        assert isinstance(segment, Segment)
-        return Collection(parts[0].collection, (Part.whole(segment),))
+                    piece = self._cache.add_piece(key, piece)
+        assert isinstance(piece, Segment | StreetIndex)
+        return Collection(name, (Part.whole(piece),)) if isinstance(piece, Segment) else piece
 
     def merged(self, version: Version) -> Version:
         """A version with a newer merged index: another process's if there is one."""

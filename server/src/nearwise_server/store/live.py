@@ -213,7 +213,7 @@ class LiveData:
 
     def _check(self, change: Change, only_if_new: bool) -> None:
         snapshot = self.snapshot
-        if only_if_new and change.collection in (*snapshot.collections, *snapshot.unindexed):
+        if only_if_new and change.collection in snapshot:
             raise collection_exists(change.collection, "drop it first or choose another name")
         snapshot.check(change)
 

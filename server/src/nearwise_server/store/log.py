@@ -22,11 +22,13 @@ import pyarrow.compute as pc
 from nearwise_server.model.changes import Change, Replace, Upsert
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.model.rows import AttributeType
+from nearwise_server.model.streets import Streets
 from nearwise_server.store.coalesce import coalesce
 from nearwise_server.store.database import Connection, Database, now_ms
 from nearwise_server.store.encoding import LogPart, decode
 
-# Format 2 adds lists. A store has format 1 until it is given one, so earlier versions can share it.
+# Format 2 adds lists and streets. A store has format 1 until it is given either, so that earlier
+# versions can share it.
 FIRST_FORMAT, FORMAT = 1, 2
 # Replaying an entry costs about as much as replaying this many more rows.
 ENTRY_WEIGHT = 5
@@ -185,9 +187,10 @@ class Log:
             total += weight(parts)
         return Tail(coalesce(changes), until or self.head(), total)
 
-    def collections(self) -> list[str]:
-        query = f"SELECT DISTINCT collection FROM {_IN_FORCE} AND operation = 'replace'"
-        return sorted(name for (name,) in self._execute(query, _in_force(0, None)))
+    def collections(self) -> dict[str, str]:
+        """The kind of each, by name. Streets are among them."""
+        query = f"SELECT DISTINCT collection, kind FROM {_IN_FORCE} AND operation = 'replace'"
+        return dict(sorted(self._execute(query, _in_force(0, None))))
 
     def folded(
         self,
@@ -222,8 +225,10 @@ class Log:
 
     def upgrade_for(self, change: Change) -> None:
         """Raise the format if the change needs it, in the transaction that appends the change."""
-        types = change.rows.attribute_types if isinstance(change, Replace | Upsert) else {}
-        if AttributeType.LIST in types.values():
+        if isinstance(change, Replace | Upsert) and (
+            isinstance(change.rows, Streets)
+            or AttributeType.LIST in change.rows.attribute_types.values()
+        ):
             self._execute("UPDATE nearwise_store SET format = ? WHERE format < ?", (FORMAT, FORMAT))
 
     def append(self, parts: Sequence[LogPart], head: Position) -> Position:
@@ -315,7 +320,7 @@ def _in_force(after: int, until: Position | None) -> tuple[int, ...]:
 
 
 def _only(change: Change, ids: pa.Array) -> Change:
-    if not isinstance(change, Replace | Upsert):
+    if not isinstance(change, Replace | Upsert) or isinstance(change.rows, Streets):
         return change
     return replace(change, rows=change.rows.filter(pc.is_in(change.rows.table["id"], ids)))
 

@@ -2,6 +2,7 @@
 
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.changes import Change, Delete, Drop, Upsert
+from nearwise_server.model.rows import Rows
 from nearwise_server.store.log import Log, Position, Tail
 from nearwise_server.store.version import Version
 
@@ -34,6 +35,6 @@ def _undoing(log: Log, wanted: Position, end: Position) -> list[Change]:
             changes.append(log.folded(name, wanted.revision) or Drop(name))
     for name, ids in touched.items():
         before = log.folded(name, wanted.revision, only=list(ids))
-        assert before
+        assert before and isinstance(before.rows, Rows)
         changes += [Delete(name, list(ids)), Upsert(name, before.rows)]
     return changes

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.store.indexer import Indexer
 from nearwise_server.store.log import Log
 from nearwise_server.store.notices import POLL_SECONDS, RENEW_SECONDS, Notices
@@ -76,9 +77,12 @@ class Preparer:
                     return
                 time.sleep(POLL_SECONDS)
 
-            collection = self._indexer.built_once(notice, parts)
+            built = self._indexer.built_once(notice, parts)
             version = self._newest()
-            snapshot = version.snapshot.with_collection(collection)
+            if isinstance(built, StreetIndex):
+                snapshot = version.snapshot.with_streets(built)
+            else:
+                snapshot = version.snapshot.with_collection(built)
             checksums = [part.checksum for part in parts]
             job.prepared = version.moved(snapshot, version.position, 0), checksums
         except Exception:

@@ -7,6 +7,7 @@ from typing import Self
 from nearwise_server.model.changes import Drop, Replace, Update
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.rows import Rows
+from nearwise_server.model.streets import Streets, holds_streets
 from nearwise_server.model.validation import check_collection_name
 from nearwise_server.settings import Settings
 from nearwise_server.store import notices
@@ -37,8 +38,8 @@ class Store:
         self.notices = notices.Notices(self._reading_any_table, self._writing)
         self._prepared = False
 
-    def import_rows(self, name: str, rows: Rows, replace: bool) -> int:
-        """Create a collection, or replace it at a stroke. Returns the new revision."""
+    def import_rows(self, name: str, rows: Rows | Streets, replace: bool) -> int:
+        """Create a collection or streets, or replace them at a stroke. Returns the new revision."""
         check_collection_name(name)
         change = Replace(name, rows)
         parts = encode(change)
@@ -71,16 +72,23 @@ class Store:
             held = log.folded(name, log.head().revision, ids, earlier)
             if held is None:
                 raise _not_found(name, log)
+            if isinstance(held.rows, Streets):
+                raise holds_streets(name)
             change = update.resolved(held.rows)
             log.upgrade_for(change)
             return log.append(encode(change), log.head()).revision, len(change.rows)
 
-    def find_rows(self, name: str, only: Sequence[str] | None = None) -> Rows | None:
+    def collections(self) -> dict[str, str]:
+        """The kind of each, by name. Streets are among them."""
+        with self.reading() as log:
+            return log.collections()
+
+    def find_rows(self, name: str, only: Sequence[str] | None = None) -> Rows | Streets | None:
         with self.reading() as log:
             change = log.folded(name, log.head().revision, only)
         return change.rows if change else None
 
-    def read_rows(self, name: str, only: Sequence[str] | None = None) -> Rows:
+    def read_rows(self, name: str, only: Sequence[str] | None = None) -> Rows | Streets:
         rows = self.find_rows(name, only)
         if rows is None:
             with self.reading() as log:

@@ -30,7 +30,6 @@ from nearwise_server.model.errors import UserError
 from nearwise_server.model.rows import Kind
 from nearwise_server.model.sparse import Ints
 
-EXTENSIONS = ".pbf .osm .osm.gz .osm.bz2"
 _HARMLESS_REMARK = re.compile(r"runtime remark(?!.*(error|timed out))")
 
 

@@ -9,9 +9,9 @@ from nearwise_server.ingest.blaming import blaming
 from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.ingest.osm import walkable
 from nearwise_server.ingest.osm.elements import Type, items, owners, run_starts
-from nearwise_server.ingest.osm.files import EXTENSIONS, Gathered, gathered
+from nearwise_server.ingest.osm.files import Gathered, gathered
 from nearwise_server.ingest.osm.outlines import way_points
-from nearwise_server.ingest.parts import parts_of, shown
+from nearwise_server.ingest.parts import EXTRACT_EXTENSIONS, is_extract, parts_of, shown
 from nearwise_server.ingest.region import Region
 from nearwise_server.ingest.source import Progress
 from nearwise_server.ingest.summary import StreetSummary
@@ -54,8 +54,8 @@ def _one_extract(path: Path) -> Path:
     file, *others = parts_of(path)
     if others:
         raise UserError("streets come from one OpenStreetMap file; merge these into one first")
-    if not file.name.lower().endswith(tuple(EXTENSIONS.split())):
-        raise UserError(f"it is not one of {EXTENSIONS}; {_WHAT_TO_LOAD}")
+    if not is_extract(file):
+        raise UserError(f"its extension is none of {EXTRACT_EXTENSIONS}; {_WHAT_TO_LOAD}")
     return file
 
 
