@@ -69,6 +69,7 @@ def watch_flags(parser: Parser) -> None:
     add = everyday.add_argument
     for kind in files.KINDS:
         add(f"--{kind}", action=AddSubject, const=kind, metavar="NAME", help="the collection")
+    add("--streets", action=AddSubject, const=files.STREETS, metavar="NAME", help="to walk on")
     add("--format", choices=("table", "jsonl"), default="table", help="jsonl: an update a line")
     add("--updates", type=int, metavar="N", help="stop after this many, the first included")
     add("--changes", action="store_true", help="also when a member's own fields or score change")
@@ -93,9 +94,10 @@ def _add_output_flags(flags: Flags) -> None:
 def query(arguments: argparse.Namespace) -> None:
     _check_before_loading(arguments)
     roles = {file.role for file in connecting.named_files(arguments)}
-    if roles == {"features"} or (roles == {"objects"} and search_flags.needs_features(arguments)):
+    needed = files.KINDS if search_flags.needs_features(arguments) else ["objects"]
+    if roles and not roles.issuperset(needed):
         raise UsageError("give both --objects FILE and --features FILE, or neither and --server")
-    with connecting.connect(arguments) as client:
+    with connecting.connect(arguments, search_flags.walks(arguments)) as client:
         _print_ranking(client, arguments)
 
 

@@ -196,6 +196,11 @@ def needs_features(arguments: argparse.Namespace) -> bool:
     return any("keywords" in own for _, own in written_preferences(arguments))
 
 
+def walks(arguments: argparse.Namespace) -> bool:
+    nears = (own for written, own in written_preferences(arguments) if written.role == "near")
+    return any(own.get("walk", arguments.walk) for own in nears)
+
+
 def question(arguments: argparse.Namespace, client: Client | Engine) -> Question:
     options = given(arguments, SearchOptions.__annotations__)
     options.update(chosen_collections(arguments))
