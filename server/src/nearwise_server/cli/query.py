@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from nearwise import Client, Stats, Update
 from nearwise.columns import Columns
 from nearwise.results import Answer
 from nearwise_server import demo as demo_data
-from nearwise_server.cli import connecting, files, search_flags
+from nearwise_server.cli import connecting, files, maps, search_flags
 from nearwise_server.cli.console import say
 from nearwise_server.cli.parsing import (
     AddSubject,
@@ -24,11 +25,12 @@ from nearwise_server.cli.parsing import (
 from nearwise_server.ingest import read_rows
 from nearwise_server.model.errors import invalid
 from nearwise_server.model.escaping import json_text
-from nearwise_server.output import FORMATS, printable, write_hits, write_map
+from nearwise_server.output import FORMATS, printable, write_hits
 
 if TYPE_CHECKING:
     from nearwise_server import Engine
     from nearwise_server.model.rows import Rows
+    from nearwise_server.model.streets import Streets
 
 _DEMO_KEYWORDS = "coffee wifi"
 _WITH = "options for the keywords before it alone: --near subway --with radius=400 required"
@@ -50,6 +52,7 @@ def query_flags(parser: Parser) -> None:
     )
     _add_output_flags(everyday)
     search_flags.add_other_flags(parser)
+    maps.add_flags(parser)
     search_flags.add_paging_flags(parser.add_argument_group("paging"))
     connecting.add_server_flags(parser)
     connecting.add_reading_flags(parser)
@@ -60,6 +63,7 @@ def demo_flags(parser: Parser) -> None:
     add_with(everyday, _WITH)
     _add_output_flags(everyday)
     search_flags.add_other_flags(parser)
+    maps.add_flags(parser)
     parser.set_defaults(timeout=None)
 
 
@@ -98,30 +102,35 @@ def query(arguments: argparse.Namespace) -> None:
     if roles and not roles.issuperset(needed):
         raise UsageError("give both --objects FILE and --features FILE, or neither and --server")
     with connecting.connect(arguments, search_flags.walks(arguments)) as client:
-        _print_ranking(client, arguments)
+        _print_ranking(client, arguments, maps.extract_among_files(arguments))
 
 
 def demo(arguments: argparse.Namespace) -> None:
     if not arguments.subjects:
         arguments.subjects = [Subject("near", _DEMO_KEYWORDS)]
     _check_before_loading(arguments)
-    with connecting.private_client(_load_demo) as client:
-        stats = _print_ranking(client, arguments)
+    with connecting.private_client(partial(_load_demo, search_flags.walks(arguments))) as client:
+        stats = _print_ranking(client, arguments, demo_data.STREETS)
     say(
         f"The server expanded {stats.features_expanded:,} matching places and pruned"
         f" {stats.features_pruned:,}, in {stats.compute_seconds * 1000:.2f} ms."
     )
-    say("Try: nearwise demo --near sushi --near park --away nightclub --map hotels.html")
+    say(
+        "Try: nearwise demo --near supermarket --near museum --walk --radius 5min --map hotels.html"
+    )
     say(demo_data.CREDIT)
 
 
-def _load_demo() -> dict[str, Rows]:
+def _load_demo(walks: bool) -> dict[str, Rows | Streets]:
+    """Streets bring code of their own to compile, so only a walk waits for them."""
+    from nearwise_server.ingest.osm.streets import read_streets
     from nearwise_server.model.rows import Kind
 
     hotels, _ = read_rows(demo_data.OBJECTS, Kind.OBJECTS)
     places, _ = read_rows(demo_data.FEATURES, Kind.FEATURES)
     say(f"Ranking {len(hotels)} hotels in Helsinki by the {len(places):,} places around them")
-    return {"hotels": hotels, "places": places}
+    streets = {"streets": read_streets(demo_data.STREETS)} if walks else {}
+    return {"hotels": hotels, "places": places, **streets}
 
 
 def watch(arguments: argparse.Namespace) -> None:
@@ -151,13 +160,12 @@ def _check_before_loading(arguments: argparse.Namespace) -> None:
     search_flags.written_preferences(arguments)
     if arguments.format == "parquet" and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal; add > FILE.parquet")
-    page = arguments.map
-    # The extension also keeps a slip of the hand from overwriting a data file.
-    if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
-        raise invalid("--map", str(page), "a .html file in a folder that exists")
+    maps.check(arguments)
 
 
-def _print_ranking(client: Client | Engine, arguments: argparse.Namespace) -> Stats:
+def _print_ranking(
+    client: Client | Engine, arguments: argparse.Namespace, extract: Path | None
+) -> Stats:
     question = search_flags.question(arguments, client)
     with client.search(
         question.preferences, timeout=arguments.timeout, **question.options
@@ -171,8 +179,7 @@ def _print_ranking(client: Client | Engine, arguments: argparse.Namespace) -> St
             say("no more hits" if question.options.get("resume_token") else "no object matches")
         sys.stdout.flush()
     if arguments.map:
-        write_map(mapped, arguments.map)
-        say(f"wrote {arguments.map}")
+        maps.write(mapped, client, question, arguments, extract)
     if arguments.stats:
         facts = asdict(stream.stats) | {"revision": stream.revision}
         say(" ".join(f"{name}={value}" for name, value in facts.items()))

@@ -2,6 +2,5 @@
 
 from nearwise_server.model.escaping import printable
 from nearwise_server.output.formats import FORMATS, write_hits
-from nearwise_server.output.map_page import write_map
 
-__all__ = ["FORMATS", "printable", "write_hits", "write_map"]
+__all__ = ["FORMATS", "printable", "write_hits"]
