@@ -69,6 +69,16 @@ def test_streets_are_replaced_only_when_told_and_only_by_streets(nearwise):
         assert store.read_rows("city") == read_streets("new.osm")
 
 
+def test_streets_of_another_place_replace_only_by_force(nearwise):
+    Path("away.osm").write_text(osm_xml({1: (0, 0), 2: (0.1, 0)}, [([1, 2], PATH)]))
+    for words in "streets city town.osm", "objects hotels town.osm", "objects flats flats.csv":
+        nearwise("import", *words.split())
+    status, _, err = nearwise("import", "streets", "city", "away.osm", "--replace")
+    assert status == 1 and "replaced: it covers 'hotels', and the file does not. Mend" in err
+    forced = nearwise("import", "streets", "city", "away.osm", "--replace", "--force")
+    assert "do not cover 'hotels'" in forced.err and "at revision 4" in forced.err
+
+
 def test_streets_that_no_server_could_use_leave_no_store(nearwise):
     nodes = {1: (0, 0), 2: (0.1, 0), 3: (0, 1), 4: (0.001, 1)}
     Path("a.osm").write_text(osm_xml(nodes, [([1, 2], PATH | {"bridge": "yes"}), ([3, 4], PATH)]))

@@ -1,8 +1,7 @@
 """`nearwise import`. It uses the store itself, and needs no server."""
 
 import argparse
-from collections.abc import Iterator
-from itertools import starmap
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from nearwise_server.cli import files
@@ -14,8 +13,8 @@ from nearwise_server.ingest.options import ReadOptions
 from nearwise_server.settings import flag
 
 if TYPE_CHECKING:
+    from nearwise_server.index.collection import Collection
     from nearwise_server.index.streets import StreetIndex
-    from nearwise_server.model.rows import Rows
     from nearwise_server.store.store import Store
 
 
@@ -32,7 +31,8 @@ def import_flags(parser: Parser) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="with --replace: even if that retypes or drops a column, or leaves no rows",
+        help="with --replace: even if that retypes or drops a column, leaves no rows, or leaves"
+        " rows without streets",
     )
     files.add_read_flags(parser.add_argument_group("reading the file"))
 
@@ -65,56 +65,67 @@ def _import_rows(arguments: argparse.Namespace, path: str, location: str) -> tup
         if held is not None and not arguments.force:
             check_replacement(name, held, rows, summary.place)
         del held
-        if _others(store, name, files.STREETS):
+        if networks := _other_networks(store, name):
+            from nearwise_server.ingest.street_coverage import places_of, street_report
+
             step("joining the streets")
-            _report_streets(store, name, rows)
+            tell("\n".join(street_report(networks, [places_of(name, rows)]).messages()))
             step("writing to the store")
         return f"{len(rows):,} {rows.kind}", store.import_rows(name, rows, arguments.replace)
 
 
 def _import_streets(arguments: argparse.Namespace, path: str, location: str) -> tuple[str, int]:
-    from nearwise_server.cli.replacing import check_replacement
+    from nearwise_server.cli.replacing import check_coverage, check_replacement
     from nearwise_server.index.streets import StreetIndex
+    from nearwise_server.ingest.street_coverage import street_report
+    from nearwise_server.model.streets import Streets
     from nearwise_server.store import open_store
 
     name, options = arguments.name, given(arguments, files.READ_OPTIONS)
-    if others := options.keys() - {"region"}:
-        raise UsageError(f"{flag(min(others))} is not for streets, which take only --region")
+    if unfit := options.keys() - {"region"}:
+        raise UsageError(f"{flag(min(unfit))} is not for streets, which take only --region")
     streets = files.DataFile(name, files.STREETS, path, ReadOptions(**options)).read_streets()
     with progress("joining the streets") as step:
         # Also so that the store gets none that a server would refuse.
         network = StreetIndex.build(name, streets)
         with open_store(location, create=True) as store:
-            held = store.find_rows(name) if arguments.replace else None
-            if held is not None and not arguments.force:
+            held = store.find_rows(name) if arguments.replace and not arguments.force else None
+            if held is not None:
                 check_replacement(name, held, streets, str)
-            del held
-            _report_streets(store, name, network)
+            others = _other_networks(store, name)
+            names = _other_names(store, name, *files.KINDS)
+            report = street_report([network, *others], _places(store, names))
+            tell("\n".join(report._replace(lines={name: report.lines[name]}).messages()))
+            if isinstance(held, Streets) and report.warnings:
+                earlier = [StreetIndex.build(name, held), *others]
+                before = street_report(earlier, _places(store, report.warnings))
+                check_coverage(name, report.warnings.keys() - before.warnings.keys())
             step("writing to the store")
             return "the streets", store.import_rows(name, streets, arguments.replace)
 
 
-def _others(store: Store, name: str, *kinds: str) -> list[str]:
+def _other_names(store: Store, name: str, *kinds: str) -> list[str]:
     return [one for one, kind in store.collections().items() if kind in kinds and one != name]
 
 
-def _report_streets(store: Store, name: str, new: Rows | StreetIndex) -> None:
-    """How the store's streets will cover new rows, or its rows with new streets."""
-    from nearwise_server.index.streets import StreetIndex
-    from nearwise_server.ingest.street_coverage import places_of, street_report
-    from nearwise_server.model.rows import Rows
+def _other_networks(store: Store, name: str) -> list[StreetIndex]:
     from nearwise_server.model.streets import Streets
 
-    def held[T](type: type[T], *kinds: str) -> Iterator[tuple[str, T]]:
-        found = ((other, store.find_rows(other)) for other in _others(store, name, *kinds))
-        # One may have been dropped or replaced since it was listed.
-        return ((other, rows) for other, rows in found if isinstance(rows, type))
+    networks = []
+    for other in _other_names(store, name, files.STREETS):
+        # Only here, so that a store without streets needs no kernels for an import.
+        from nearwise_server.index.streets import StreetIndex
 
-    networks = [StreetIndex.build(*each) for each in held(Streets, files.STREETS)]
-    if isinstance(new, Rows):
-        report = street_report(networks, [places_of(name, new)])
-    else:
-        report = street_report([new, *networks], starmap(places_of, held(Rows, *files.KINDS)))
-        report = report._replace(lines={name: report.lines[name]})
-    for message in report.messages():
-        tell(message)
+        if isinstance(streets := store.find_rows(other), Streets):
+            networks.append(StreetIndex.build(other, streets))
+    return networks
+
+
+def _places(store: Store, names: Iterable[str]) -> Iterator[Collection]:
+    """One at a time. Any that has been dropped since it was listed is passed over."""
+    from nearwise_server.ingest.street_coverage import places_of
+    from nearwise_server.model.rows import Rows
+
+    for name in names:
+        if isinstance(rows := store.find_rows(name), Rows):
+            yield places_of(name, rows)

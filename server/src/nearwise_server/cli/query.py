@@ -98,6 +98,8 @@ def _add_output_flags(flags: Flags) -> None:
 def query(arguments: argparse.Namespace) -> None:
     _check_before_loading(arguments)
     roles = {file.role for file in connecting.named_files(arguments)}
+    if roles == {files.STREETS}:
+        raise UsageError("--streets FILE goes with files of objects; a server takes --streets NAME")
     needed = files.KINDS if search_flags.needs_features(arguments) else ["objects"]
     if roles and not roles.issuperset(needed):
         raise UsageError("give both --objects FILE and --features FILE, or neither and --server")

@@ -1,6 +1,6 @@
 """What an import may do to a collection that searches, watches and writers rely on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,7 +43,15 @@ def settle_blank_columns(rows: Rows, held: Rows | Streets | None) -> Rows:
 def check_replacement(
     name: str, held: Rows | Streets, rows: Rows | Streets, place: Callable[[int], str]
 ) -> None:
-    faults = list(_faults(held, rows, place))
+    _refuse(name, list(_faults(held, rows, place)))
+
+
+def check_coverage(name: str, lost: Iterable[str]) -> None:
+    """`lost` are the collections that only the streets being replaced cover."""
+    _refuse(name, [f"it covers {quoted(one)}, and the file does not" for one in sorted(lost)])
+
+
+def _refuse(name: str, faults: list[str]) -> None:
     if len(faults) > _FAULTS_SHOWN:
         faults[_FAULTS_SHOWN:] = [f"and {len(faults) - _FAULTS_SHOWN:,} more"]
     if faults:

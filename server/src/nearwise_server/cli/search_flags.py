@@ -46,11 +46,6 @@ class Question(NamedTuple):
             given.append(vars(circle))
         return any(isinstance(value, TypedInMinutes) for each in given for value in each.values())
 
-    @property
-    def walks(self) -> bool:
-        own = (getattr(each, "walk", None) for each in self.preferences)
-        return any((self.options.get("walk"), *own))
-
 
 def add_everyday_flags(flags: Flags) -> None:
     add = flags.add_argument
@@ -227,7 +222,7 @@ def question(arguments: argparse.Namespace, client: Client | Engine) -> Question
             own["where"] = resolve(own["where"], "features", features)
         preferences.append(_PREFERENCES[written.role](**own))
     asked = Question(preferences, options)
-    if asked.is_in_minutes and not asked.walks:
+    if asked.is_in_minutes and not walks(arguments):
         say("these minutes are in a straight line; add --walk to follow the streets")
     return asked
 

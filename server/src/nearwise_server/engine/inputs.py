@@ -145,7 +145,7 @@ def read_all(
 def report_streets(snapshot: Snapshot, collections: Iterable[Collection]) -> dict[str, list[str]]:
     """Warns of collections that the streets do not cover. Returns what is said of each network."""
     report = street_report(list(snapshot.streets.values()), collections)
-    for warning in report.warnings:
+    for warning in report.warnings.values():
         warn(warning)
     return report.lines
 

@@ -25,13 +25,12 @@ _LEAST_NEAR_SHARE = {Kind.OBJECTS: 0.9, Kind.FEATURES: 0}
 class StreetReport(NamedTuple):
     # By the name of each network: its length, and then how near it comes to each collection.
     lines: dict[str, list[str]]
-    # One for each collection that no network covers.
-    warnings: list[str]
+    # By name, for each collection that no network covers.
+    warnings: dict[str, str]
 
     def messages(self) -> list[str]:
-        return ["\n  ".join(lines) for lines in self.lines.values()] + [
-            f"warning: {warning}" for warning in self.warnings
-        ]
+        warnings = [f"warning: {warning}" for warning in self.warnings.values()]
+        return ["\n  ".join(lines) for lines in self.lines.values()] + warnings
 
 
 def report_on(snapshot: Snapshot) -> StreetReport:
@@ -41,11 +40,11 @@ def report_on(snapshot: Snapshot) -> StreetReport:
 def street_report(
     networks: Sequence[StreetIndex], collections: Iterable[Collection]
 ) -> StreetReport:
-    report = StreetReport({streets.name: [_length(streets)] for streets in networks}, [])
+    report = StreetReport({streets.name: [_length(streets)] for streets in networks}, {})
     for held in collections if networks else ():
         name = held.name
         if held.planar:
-            report.warnings.append(
+            report.warnings[name] = (
                 f"{quoted(name)} is planar, so no walk starts or ends there;"
                 " load it with longitude and latitude, or with --crs"
             )
@@ -56,7 +55,7 @@ def street_report(
                 report.lines[streets.name].append(f"{name}: {_spread(distances)}")
                 near_counts.append(int((distances <= FAR_METRES).sum()))
         if near_counts and max(near_counts) < max(_LEAST_NEAR_SHARE[held.kind] * len(held), 1):
-            report.warnings.append(
+            report.warnings[name] = (
                 f"the streets do not cover {quoted(name)}:"
                 f" {len(held) - max(near_counts):,} of {len(held):,} {held.kind} lie more than"
                 f" {FAR_METRES} m from any street, and would walk to the nearest in a straight"

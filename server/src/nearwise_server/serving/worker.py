@@ -193,7 +193,7 @@ def _log_streets(snapshot: Snapshot) -> None:
     report = report_on(snapshot)
     for lines in report.lines.values():
         log("streets", summary="; ".join(lines))
-    for warning in report.warnings:
+    for warning in report.warnings.values():
         log("streets", logging.WARNING, warning=warning)
 
 
