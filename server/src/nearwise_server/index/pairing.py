@@ -2,6 +2,7 @@
 
 from nearwise_server.index.gaps import Gaps
 from nearwise_server.index.inverted_file import FeaturePart
+from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Struct
 
 
@@ -16,3 +17,12 @@ class Pairing(Struct):
     feature_count: int
     part_count: int
     parts: list[PairedPart]
+
+
+@inline
+def paired_feature(pairing: Pairing, number: int) -> tuple[PairedPart, int]:
+    """Features are numbered on from one part to the next. This gives one's part, and row there."""
+    parts, which = pairing.parts, 0
+    while number >= parts[which].part.index.size:
+        number, which = number - parts[which].part.index.size, which + 1
+    return parts[which], number

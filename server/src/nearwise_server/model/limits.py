@@ -27,12 +27,13 @@ MOST_NESTING = 8
 MOST_REGION_VERTICES = 100_000
 MOST_VALUES = 10_000
 MOST_IDS = 100_000
+MOST_ROUTED_HITS = 1000
 MOST_PAIRS = 10**9
 # These keep every product of a weight and a distance over a radius far inside a double.
 LEAST_POSITIVE, MOST_POSITIVE = 1e-30, 1e30
 MOST_COORDINATE = 1e15
 
-_POINT_OPTIONS = "lat lon x y away radius weight neighborhood required offset label"
+_POINT_OPTIONS = "lat lon x y away radius weight neighborhood required offset label walk"
 _NUMBER_OPTIONS = "lower higher good scale weight label"
 _UNSET = Preference("")
 
@@ -57,11 +58,17 @@ def check_query(query: Query) -> None:
         raise invalid("min_score", query.min_score, "a finite number, 0 or more")
     if query.ids is not None:
         check_size("ids", len(query.ids), MOST_IDS, "entries")
+    if query.routes:
+        if not any(map(query.walks, query.preferences)):
+            raise invalid("routes", True, "false unless some Near has walk")
+        if query.k is None or query.k > MOST_ROUTED_HITS:
+            allowed = f"at most {MOST_ROUTED_HITS:,} with routes; page on with resume_token"
+            raise invalid("k", query.k, allowed, Reason.LIMIT_EXCEEDED)
     if query.algorithm == Algorithm.PUBLISHED:
         first, *others = query.preferences
-        is_plain = not (first.away or first.is_number or first.many > 1)
+        is_plain = not (first.away or first.is_number or first.many > 1 or query.walks(first))
         if others or not is_plain or first.neighborhood != Neighborhood.INFLUENCE:
-            allowed = "auto or ifa unless there is just one Near, with influence and without many"
+            allowed = "auto or ifa except for one Near with influence, and no many or walk"
             raise invalid("algorithm", "published", allowed)
 
 
@@ -86,6 +93,8 @@ def _check_preference(preference: Preference, field: str, combine: Combine) -> N
         raise invalid(f"{field}.offset", preference.offset, "0 unless neighborhood is influence")
     if combine == Combine.MIN and preference.weight != 1:
         raise invalid(f"{field}.weight", preference.weight, "1 when combine is min")
+    if preference.away and preference.walk:
+        raise invalid(f"{field}.walk", True, "false for Away, which is always a straight line")
     if preference.away and preference.relevance == Relevance.COUNT:
         raise invalid(f"{field}.relevance", "count", "coverage or cosine for Away")
     if preference.away and preference.neighborhood == Neighborhood.NEAREST:

@@ -226,3 +226,4 @@ class Stats(NamedTuple):
     postings_read: int
     objects_scored: int
     compute_seconds: float
+    junctions_settled: int

@@ -5,6 +5,7 @@ import numpy as np
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.selection import EVERYTHING
 from nearwise_server.search.state import SWEEP, State, Wish
+from nearwise_server.search.walks import with_new_fields
 
 
 def counting_state(ranking: State, live_objects: int) -> State:
@@ -16,7 +17,7 @@ def counting_state(ranking: State, live_objects: int) -> State:
     elif ranking.threshold == -np.inf:
         risky = [wish for wish in preferences if _can_give_zero(wish)]
         preferences = risky if combine != Combine.SUM or len(risky) == count else []
-    wishes = [wish.copy() for wish in preferences + rules]
+    wishes = with_new_fields(preferences + rules)
     listed = ranking.candidate_count
     is_all = not wishes and ranking.selection is EVERYTHING and listed < 0
     return ranking.copy().set(
@@ -33,9 +34,10 @@ def counting_state(ranking: State, live_objects: int) -> State:
 
 
 def _can_give_zero(wish: Wish) -> bool:
-    """Influence has no cut-off, so one match anywhere gives every object something."""
+    """In a straight line, influence has no cut-off: one match gives every object something."""
     if wish.number_sign:
         return False
     is_refined = wish.has_filter or wish.has_quality or wish.exclude_same_id
     has_match = wish.most_matches > 0 and wish.needed_terms == 1 and not is_refined
-    return wish.away or wish.neighborhood != Neighborhood.INFLUENCE or not has_match
+    is_cut_off = wish.walks or wish.neighborhood != Neighborhood.INFLUENCE
+    return wish.away or is_cut_off or not has_match

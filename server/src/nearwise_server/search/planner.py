@@ -15,7 +15,7 @@ ENDLESS = 1 << 60
 # get that plan until the option is listed here.
 _SERVED = {
     Query: "preferences k objects combine algorithm where bbox circle min_score attributes zeros"
-    " columns within total",
+    " columns within total streets",
     Preference: "keywords label radius weight relevance match neighborhood required offset quality"
     " exclude_same_id features where literal quality_scale lat lon x y",
 }
@@ -38,6 +38,8 @@ class Budget(NamedTuple):
     feature_work: int
     # What the two may spend, sending hits as they go, before a sweep ranks the rest.
     streaming_work: int = ENDLESS
+    # What a wish's outings may settle before its field takes over. None leaves it to walks.py.
+    local_junctions: int | None = None
 
 
 def serves_by_features(query: Query) -> bool:

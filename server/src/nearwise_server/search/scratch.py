@@ -9,6 +9,7 @@ from nearwise_server.kernel.bits import no_bits
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Shorts, Struct
 from nearwise_server.model.limits import MOST_MANY, MOST_PREFERENCES
 from nearwise_server.search.queue import ENTRY_SIZE, Queue
+from nearwise_server.search.spreads import Spread, bytes_in
 from nearwise_server.spatial.forest import FANOUT
 
 # The numbers that the match tree keeps about each block.
@@ -18,6 +19,7 @@ _MOST_HITS_OF_A_SLICE = 1000
 _MOST_MATCHES = MOST_PREFERENCES * MOST_MANY
 _MOST_WISHES = 2 * MOST_PREFERENCES
 _FIRST_ROOM = 1024
+_TREE_WIDTHS = {"blocks": BLOCK_SIZE, "ceilings": FANOUT, "relevances": FANOUT, "links": FANOUT}
 # Scratch is recycled up to this size, since fresh pages cost more than a quick search.
 _MOST_IDLE_BYTES = 32 << 20
 _MOST_IDLE = 4
@@ -51,9 +53,11 @@ class Tally(Struct):
     parent_logs: Floats
     # By wish and then by tier: log2 of the highest θ.
     ceilings: Floats
-    # What its match adds to the total distance. By match: its slot, or -1.
+    # What its match adds to the total distance.
     distances: Floats
+    # By match: its slot or -1, and how far that is.
     slots: Ints
+    match_distances: Floats
 
 
 class Bests(Struct):
@@ -77,6 +81,8 @@ class Found(Struct):
     # -1 is none.
     features: Ints32
     relevances: Floats
+    # Only in a search that walks. Straight lines are quick to measure again.
+    walked: Floats
 
 
 class Scratch(Struct):
@@ -89,15 +95,18 @@ class Scratch(Struct):
     tree: MatchTree
     notes: Notes
     tally: Tally
-    # By wish and then by object of one leaf, and the others' slots by object and then by match.
+    # By wish and then by object of one leaf, and the others of matches by object and then by match.
     leaf: Bests
-    leaf_others: Ints
+    leaf_others: Bests
     # The best features so far of a probe for many.
     top: Bests
     top_count: int = 0
     # Room for those of one leaf's anchors.
     codes: Shorts
     found: Found
+    # See plans/walking/outing.py, and the number of the object that is on it.
+    outing: Spread
+    walker: int = -1
     # The wishes, in the order in which to probe them.
     order: Ints
     # Bits by object: sent or ruled out, and counted among the leaders.
@@ -135,11 +144,19 @@ def make_room(scratch: Scratch, entries: int, leaders: int, notes: int, blocks: 
     for queue, size in (scratch.queue, entries), (scratch.leaders, leaders):
         _grow(queue, size, entries=ENTRY_SIZE)
     _grow(scratch.notes, notes, values=1)
-    _grow(scratch.tree, blocks, blocks=BLOCK_SIZE, ceilings=FANOUT, relevances=FANOUT, links=FANOUT)
+    _grow(scratch.tree, blocks, **_TREE_WIDTHS)
     scratch.bytes = bytes_of(scratch)
 
 
-def new_found(capacity: int, match_count: int) -> Found:
+def copy_tree(tree: MatchTree, scratch: Scratch) -> None:
+    make_room(scratch, 0, 0, 0, tree.block_count)
+    scratch.tree.block_count = tree.block_count
+    for name, width in _TREE_WIDTHS.items():
+        size = width * tree.block_count
+        getattr(scratch.tree, name)[:size] = getattr(tree, name)[:size]
+
+
+def new_found(capacity: int, match_count: int, walks: bool) -> Found:
     return Found(
         capacity=capacity,
         objects=np.empty(capacity, np.int32),
@@ -147,10 +164,13 @@ def new_found(capacity: int, match_count: int) -> Found:
         total_distances=np.empty(capacity),
         features=np.empty(capacity * match_count, np.int32),
         relevances=np.empty(capacity * match_count),
+        walked=np.empty(capacity * match_count * walks),
     )
 
 
 def bytes_of(value: object) -> int:
+    if isinstance(value, Spread):
+        return bytes_in(value)
     if isinstance(value, Struct):
         return sum(map(bytes_of, vars(value).values()))
     return value.nbytes if isinstance(value, np.ndarray) else 0
@@ -185,12 +205,14 @@ def _new_scratch() -> Scratch:
             ceilings=np.empty(lanes),
             slots=np.empty(_MOST_MATCHES, np.int64),
             distances=np.empty(MOST_PREFERENCES),
+            match_distances=np.empty(_MOST_MATCHES),
         ),
         leaf=_new_bests(lanes),
-        leaf_others=np.empty(FANOUT * _MOST_MATCHES, np.int64),
+        leaf_others=_new_bests(FANOUT * _MOST_MATCHES),
         top=_new_bests(MOST_MANY + 1),
         codes=np.empty(FANOUT, np.uint16),
-        found=new_found(_MOST_HITS_OF_A_SLICE, MOST_PREFERENCES),
+        found=new_found(_MOST_HITS_OF_A_SLICE, MOST_PREFERENCES, walks=True),
+        outing=Spread(),
         order=np.empty(_MOST_WISHES, np.int64),
     )
     make_room(scratch, _FIRST_ROOM, _FIRST_ROOM, FANOUT * _FIRST_ROOM, _FIRST_ROOM)

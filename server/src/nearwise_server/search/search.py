@@ -20,18 +20,25 @@ from nearwise_server.search.proximities.covering import Covering, expect
 from nearwise_server.search.proximities.keeper import KEEPER, Keeper
 from nearwise_server.search.results.filling import Ranked
 from nearwise_server.search.results.gathering import Gatherer
-from nearwise_server.search.results.hits import Hits
+from nearwise_server.search.results.hits import NO_ROUTES, Hits
 from nearwise_server.search.results.returned import returned_of
+from nearwise_server.search.results.routes import Router
 from nearwise_server.search.scratch import MOST_HOPEFULS, borrow_scratch, return_scratch
 from nearwise_server.search.selection import candidates, select
-from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, State
+from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, COUNTS, State
 from nearwise_server.search.sweep import Sweep
+from nearwise_server.search.walks import (
+    doors_of,
+    field_bytes,
+    limit_outings,
+    put_on_ground,
+    streets_for,
+)
 from nearwise_server.search.wishes import Choices, match_owners, wishes_of
 
 # About a millisecond.
 SLICE_WORK = 250_000
-_COUNTS = "features_expanded", "nn_expansions", "postings_read", "objects_scored"
-_counts = attrgetter(*_COUNTS)
+_counts = attrgetter(*COUNTS)
 # Blocks this large get huge pages, which are much quicker to fill. A message must be smaller.
 _RUN_BYTES, _MESSAGE_BYTES = 16 << 20, 1 << 20
 _AS_FOUND = np.arange(1 << 12, dtype=np.int32)
@@ -61,7 +68,10 @@ class Search:
         self._objects = objects = snapshot.collection(query.objects, Kind.OBJECTS, "objects")
         self._returned = returned_of(objects, query.attributes)
         selection = select(query, objects)
-        wishes, sources, self.readings = wishes_of(snapshot, objects, query, choices, hurried)
+        streets = streets_for(snapshot, query, objects)
+        wishes, sources, self.readings = wishes_of(
+            snapshot, objects, streets, query, choices, hurried
+        )
         exhaustive = query.algorithm == Algorithm.IFA
         if exhaustive:
             _check_pairs(objects.size * sum(w.most_matches for w in wishes if not w.is_rule))
@@ -107,6 +117,10 @@ class Search:
         )
         if match_count > len(query.preferences):
             state.match_owners = match_owners(query)
+        if streets:
+            put_on_ground(state, streets, doors_of(streets, objects))
+            if budget.local_junctions is not None:
+                limit_outings(wishes, budget.local_junctions)
         if after:
             state.resume_after(after)
         if query.ids is not None:
@@ -128,10 +142,14 @@ class Search:
         self._last: Hits | None = None
         self._next_rank = first_rank
         self._sweep: Sweep | None = None
-        self._closed = False
-        # Whether the last hit has been returned.
-        self.done = False
+        self._router: Router | None = None
+        self._closed = self._is_ranked = False
         self._seconds = perf_counter() - started
+
+    @property
+    def done(self) -> bool:
+        """Whether the last hit has been returned."""
+        return self._is_ranked and not self._router
 
     @property
     def unknown_keywords(self) -> list[str]:
@@ -146,35 +164,45 @@ class Search:
     @property
     def waiting(self) -> Future[Any] | None:
         """Work in other threads. Until it is done, `advance` has nothing to give."""
-        return self._sweep.waiting if self._sweep else None
+        return self._sweep.waiting if self._sweep and not self._router else None
 
     def advance(self) -> Hits | None:
         """Work for one slice at most. Returns the next hits, if any have become final."""
         assert not self._closed
         started = perf_counter()
+        hits = None if self._router else self._next_hits()
+        if hits and self._query.routes:
+            self._router = Router(self._state, hits)
+        if self._router and (hits := self._router.advance(SLICE_WORK)):
+            self._router = None
+        self._seconds += perf_counter() - started
+        return hits
+
+    def _next_hits(self) -> Hits | None:
         if self._sweep:
             hits = self._sweep.next_hits()
-            self.done = self._sweep.done
+            self._is_ranked = self._sweep.done
             return hits
         if counting := self._counting:
             counting.run_one()
             if not counting.done:
-                self._seconds += perf_counter() - started
                 return None
             self.total, self._counting = counting.state.total, None
+            self._state.junctions_settled = counting.state.junctions_settled
         hits = self._stream() if self._budget.streaming_work else None
         if self._given == self._found:
             state, ended = self._state, self._slices.done
             if ended and not (state.zeros and state.remaining):
-                self.done = True
+                self._is_ranked = True
             elif ended or self.work >= self._budget.streaming_work:
                 self._start_sweep()
-        self._seconds += perf_counter() - started
         return hits
 
     def no_hits(self) -> Hits:
         """A run with no hits, which still says what columns they would have had."""
-        return self._gatherer.gather(self._ranked, 0, 0, self._next_rank)
+        hits = self._gatherer.gather(self._ranked, 0, 0, self._next_rank)
+        hits.routes = NO_ROUTES if self._query.routes else None
+        return hits
 
     def stats(self) -> Stats:
         state, sweep = self._state, self._sweep
@@ -182,21 +210,26 @@ class Search:
             plan = Plan.FEATURE_DRIVEN if state.plan == BY_FEATURES and not sweep else Plan.MIXED
         else:
             plan = Plan.EXHAUSTIVE if state.exhaustive else Plan.OBJECT_DRIVEN
-        matches, (expanded, pairs, postings, scored) = state.known_matches, _counts(state)
+        matches, (expanded, pairs, postings, scored, settled) = state.known_matches, _counts(state)
         if sweep:
             states = [state, *sweep.scored]
-            expanded, pairs, postings, scored = map(sum, zip(*map(_counts, states), strict=True))
+            counts = zip(*map(_counts, states), strict=True)
+            expanded, pairs, postings, scored, settled = map(sum, counts)
             matches = max(each.known_matches for each in states)
             # A feature that serves objects of several pieces is counted in each.
             expanded = min(expanded, matches)
         seconds = self._seconds + (sweep.seconds if sweep else 0)
-        return Stats(plan, max(matches - expanded, 0), expanded, pairs, postings, scored, seconds)
+        pruned = max(matches - expanded, 0)
+        return Stats(plan, pruned, expanded, pairs, postings, scored, seconds, settled)
 
     @property
     def memory_bytes(self) -> int:
         if self._closed:
             return 0
-        return self._state.scratch.bytes + (self._sweep.memory_bytes if self._sweep else 0)
+        held = self._state.scratch.bytes + field_bytes(self._state)
+        if self._counting:
+            held += field_bytes(self._counting.state)
+        return held + (self._sweep.memory_bytes if self._sweep else 0)
 
     def close(self) -> None:
         if not self._closed:
@@ -229,7 +262,7 @@ class Search:
             releases_gil=True,
             threshold=self._least_score,
             known_matches=0,
-            **dict.fromkeys(_COUNTS, 0),
+            **dict.fromkeys(COUNTS, 0),
         )
         if self._last:
             rest.resume_after(self._last.sort_key(len(self._last) - 1))

@@ -13,9 +13,19 @@ from nearwise_server.model.query import SortKey
 from nearwise_server.search.conditions import Filter
 from nearwise_server.search.scratch import Found, Scratch
 from nearwise_server.search.selection import Selection
+from nearwise_server.search.spreads import Spread
+from nearwise_server.spatial.joining import Doors
+from nearwise_server.spatial.network import NO_NETWORK, Network
 
-# What `State.plan` can be.
-BY_FEATURES, BY_OBJECTS, SWEEP = range(3)
+# What `State.plan` can be. The last two make the fields for a sweep.
+BY_FEATURES, BY_OBJECTS, SWEEP, SEEDING, SPREADING = range(5)
+COUNTS = (
+    "features_expanded",
+    "nn_expansions",
+    "postings_read",
+    "objects_scored",
+    "junctions_settled",
+)
 _NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
 _NO_PROXIMITIES: list[Proximity] = []
 _NO_NUMBERS: list[NumberTree] = []
@@ -43,6 +53,35 @@ class Keywords(Struct):
     name_words: Ints
     # θ is the terms' weighed sum over this.
     scale: float
+
+
+class Ground(Struct):
+    """The streets of a search that walks."""
+
+    network: Network
+    # By part of the objects.
+    doors: list[Doors]
+
+
+class Walk(Struct):
+    """What a wish needs to be walked to: see plans/on_foot.py."""
+
+    # By part of the features.
+    doors: list[Doors]
+    # The objects that have set out for it, the last of them, and what that has cost.
+    outings: int = 0
+    walker: int = -1
+    outing_work: int = 0
+    most_outings: int = 0
+    most_outing_work: int = 0
+    field: Spread
+    # How far the field's seeding has got. `next_root` is 0 before it starts.
+    next_root: int = 0
+    next_slot: int = 0
+    next_door: int = 0
+
+
+_NO_GROUND, _NO_WALK = Ground(network=NO_NETWORK, doors=[]), Walk(doors=[], field=Spread())
 
 
 class Wish(Struct):
@@ -82,6 +121,8 @@ class Wish(Struct):
     # offset is the good number times the sign.
     number_sign: float = 0.0
     numbers: list[NumberTree] = _NO_NUMBERS
+    walks: bool = False
+    walk: Walk = _NO_WALK
     # With `many`: where the others of its match start among a hit's matches.
     first_other: int = 0
 
@@ -90,6 +131,8 @@ class Wish(Struct):
     covered_parts: int = 0
     proximity_count: int = 0
     proximities: list[Proximity] = _NO_PROXIMITIES
+    # Where those start that the other parts borrow, which are always of straight lines.
+    first_borrowed: int = 0
     # How many objects it has ruled out by a probe.
     objects_failed: int = 0
 
@@ -116,6 +159,9 @@ class State(Struct):
     match_count: int
     match_owners: Ints = _OWN_MATCHES
     combine: int
+    # Whether any wish does.
+    walks: bool = False
+    ground: Ground = _NO_GROUND
     uses_gaps: bool = False
     exhaustive: bool = False
     zeros: bool = False
@@ -161,6 +207,9 @@ class State(Struct):
     work_limit: int = 0
     # Set when a step gave up for want of memory or time. It changed nothing, and is run again.
     stalled: bool = False
+    # Why a walk stalled. It does keep what it has done.
+    has_paused: bool = False
+    needs_labels: bool = False
 
     # Features known to have a keyword, summed over the preferences.
     known_matches: int = 0
@@ -168,6 +217,7 @@ class State(Struct):
     nn_expansions: int = 0
     postings_read: int = 0
     objects_scored: int = 0
+    junctions_settled: int = 0
 
     def resume_after(self, key: SortKey) -> None:
         self.resumes, self.after_id = True, to_strings([key.id])

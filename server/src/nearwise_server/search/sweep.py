@@ -6,7 +6,7 @@ of the reader. Nothing here blocks: the caller waits for `waiting`, as suits it.
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from time import perf_counter
@@ -27,10 +27,12 @@ from nearwise_server.search.scratch import (
     Found,
     borrow_scratch,
     bytes_of,
+    copy_tree,
     new_found,
     return_scratch,
 )
-from nearwise_server.search.state import SWEEP, State
+from nearwise_server.search.state import COUNTS, SEEDING, SPREADING, SWEEP, State
+from nearwise_server.search.walks import drop_fields, field_bytes, with_new_fields
 
 # Pieces do not depend on the number of cores, so neither do the counts of work done.
 _PIECES, _LEAST_PIECE, _GREATEST_PIECE = 16, 2048, 65_536
@@ -117,20 +119,26 @@ class Sweep:
 
     def _rank(self) -> Ranked:
         started, state = perf_counter(), self._state
+        if state.walks:
+            made = make_fields(state, lambda: self._closed, _threads().scoring.map)
+            self.scored += made
+            state = made[0].copy().set(**dict.fromkeys(COUNTS, 0))
         total = state.candidate_count if state.candidate_count >= 0 else state.objects.size
-        found = new_found(total, state.match_count)
+        found = new_found(total, state.match_count, state.walks)
         # With the order.
-        self.memory_bytes = bytes_of(found) + 4 * total
+        self.memory_bytes = bytes_of(found) + 4 * total + field_bytes(state)
         size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
         pieces = [range(start, min(start + size, total)) for start in range(0, total, size)]
-        filled = list(_threads().scoring.map(partial(self._score, found), pieces))
+        filled = list(_threads().scoring.map(partial(self._score, state, found), pieces))
+        self.memory_bytes -= field_bytes(state)
+        drop_fields(state)
         order = _in_order(found, [] if self._closed else filled, self._objects)
         self.seconds = perf_counter() - started
         return Ranked(found=found, order=order[: state.remaining])
 
-    def _score(self, whole: Found, piece: range) -> range:
+    def _score(self, state: State, whole: Found, piece: range) -> range:
         """Returns the places in `whole` that it filled."""
-        start, end, width = piece.start, piece.stop, self._state.match_count
+        start, end, width = piece.start, piece.stop, state.match_count
         found = Found(
             capacity=ENDLESS,
             objects=whole.objects[start:end],
@@ -138,9 +146,23 @@ class Sweep:
             total_distances=whole.total_distances[start:end],
             features=whole.features[start * width : end * width],
             relevances=whole.relevances[start * width : end * width],
+            walked=whole.walked[start * width : end * width],
         )
-        self.scored.append(score_piece(self._state, found, piece, lambda: self._closed))
+        self.scored.append(score_piece(state, found, piece, lambda: self._closed))
         return range(start, start + found.count)
+
+
+def make_fields(
+    whole: State, is_closed: Callable[[], bool], map_all: Callable[..., Iterable[State]] = map
+) -> list[State]:
+    """The first state that it returns can be swept. With the others, it has the counts."""
+    seeded = whole.copy().set(
+        wishes=with_new_fields(whole.wishes), scratch=borrow_scratch(0), plan=SEEDING
+    )
+    _run(seeded.set(found=seeded.scratch.found), is_closed)
+    rest = seeded.copy().set(plan=SPREADING, done=False, wish_count=1, **dict.fromkeys(COUNTS, 0))
+    each = [rest.copy().set(wishes=[wish]) for wish in seeded.wishes if wish.walks]
+    return [seeded.set(done=False), *map_all(partial(_run, is_closed=is_closed), each)]
 
 
 def score_piece(whole: State, found: Found, piece: range, is_closed: Callable[[], bool]) -> State:
@@ -153,11 +175,18 @@ def score_piece(whole: State, found: Found, piece: range, is_closed: Callable[[]
         next_swept=piece.start,
         end_swept=piece.stop,
     )
+    if whole.started:
+        # The fields' labels name slots of that tree.
+        copy_tree(whole.scratch.tree, state.scratch)
+    return_scratch(_run(state, is_closed).scratch)
+    return state.set(scratch=whole.scratch)
+
+
+def _run(state: State, is_closed: Callable[[], bool]) -> State:
     slices = Slices(state, _SLICE_WORK)
     while not (slices.done or is_closed()):
         slices.run_one()
-    return_scratch(state.scratch)
-    return state.set(scratch=whole.scratch)
+    return state
 
 
 def _in_order(found: Found, filled: list[range], objects: Collection) -> Ints32:

@@ -10,6 +10,7 @@ from nearwise_server.index.attributes import BLOCK_ROWS
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.pairing import Pairing
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.kernel.structs import Ints
 from nearwise_server.kinds.wish_terms import Choice
 from nearwise_server.model.errors import invalid
@@ -21,10 +22,10 @@ from nearwise_server.search.matching.lexicon import SlowReading
 from nearwise_server.search.matching.readings import Clue, Matching, Reading, reading_of
 from nearwise_server.search.matching.stand_ins import stand_in
 from nearwise_server.search.state import Refinement, Wish
+from nearwise_server.search.walks import doors_of, let_walk, point_doors
 
-_COPIED = [
-    each.name for each in fields(Preference) if each.name in Wish.hints.keys() - Matching._fields
-]
+_NOT_COPIED = {*Matching._fields, "walk"}
+_COPIED = [each.name for each in fields(Preference) if each.name in Wish.hints.keys() - _NOT_COPIED]
 _copied = attrgetter(*_COPIED)
 
 # What fixes the reading of each preference. Empty where the data decided nothing for any.
@@ -36,10 +37,17 @@ class Source(NamedTuple):
 
     features: Collection
     clues: list[Clue]
+    # If they are walked to.
+    streets: StreetIndex | None
 
 
 def wishes_of(
-    snapshot: Snapshot, objects: Collection, query: Query, choices: Choices | None, hurried: bool
+    snapshot: Snapshot,
+    objects: Collection,
+    streets: StreetIndex | None,
+    query: Query,
+    choices: Choices | None,
+    hurried: bool,
 ) -> tuple[list[Wish], list[Source], list[Reading]]:
     """A wish and source for each preference and then for each rule, and how each was read."""
     wishes, rules, sources, rule_sources, readings = [], [], [], [], []
@@ -63,13 +71,18 @@ def wishes_of(
                 _give_numbers(wish, preference, objects, field, hurried)
         if preference.many > 1:
             wish.first_other, first_other = first_other, first_other + preference.many - 1
+        source = Source(features, reading.clues, streets if query.walks(preference) else None)
         wishes.append(wish)
-        sources.append(Source(features, reading.clues))
+        sources.append(source)
         readings.append(reading)
         if preference.required and reading.rule:
             rule = wish.copy().set(is_rule=True, neighborhood=Neighborhood.RANGE, has_quality=False)
             rules.append(rule.set(**reading.rule._asdict()))
-            rule_sources.append(sources[-1])
+            rule_sources.append(source)
+    for wish, (features, _, walked) in zip(wishes + rules, sources + rule_sources, strict=True):
+        if walked:
+            doors = doors_of(walked, features) if features.name else point_doors(walked, wish)
+            let_walk(wish, doors, walked)
     return wishes + rules, sources + rule_sources, readings
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from nearwise_server.index.inverted_file import WEIGHT_STEPS, is_pile
 from nearwise_server.index.pairing import PairedPart
 from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
 from nearwise_server.search.matching.keywords import word_of
@@ -63,6 +64,23 @@ def feature_of(tree: MatchTree, wish: Wish, slot: int) -> tuple[PairedPart, int]
     paired = wish.pairing.parts[about(tree, slot, PART)]
     posting = about(tree, slot, FIRST) + (slot & (FANOUT - 1))
     return paired, as_int(paired.part.index.postings.features[posting])
+
+
+@helper
+def has_smaller_id(state: State, wish: Wish, slot: int, other_slot: int) -> bool:
+    if slot == other_slot:
+        return False
+    paired, feature = feature_of(state.scratch.tree, wish, slot)
+    other_paired, other = feature_of(state.scratch.tree, wish, other_slot)
+    return compare_strings(paired.part.ids, feature, other_paired.part.ids, other) < 0
+
+
+@inline
+def highest_ceiling(tree: MatchTree, wish: Wish) -> float:
+    highest = -np.inf
+    for root in range(wish.root_count):
+        highest = max(highest, tree.ceilings[wish.first_root + FANOUT * root])
+    return highest
 
 
 @inline

@@ -242,8 +242,9 @@ def _at_least(state: State, wish: Wish, which: int, part: int, level: int, start
         proximity = wish.proximities[part * wish.proximity_count + which]
         return at_least(proximity.least if level else proximity.of_objects, start)
     anchors, codes = state.objects.parts[part].anchors, state.scratch.codes
+    borrowed = wish.proximities[wish.first_borrowed + which]
     for lane in range(FANOUT):
-        codes[lane] = wish.proximities[which].of_objects[anchors.rows[start + lane]]
+        codes[lane] = borrowed.of_objects[anchors.rows[start + lane]]
     return larger(at_least(codes, 0) * (1 - 1e-12) - load_lanes(anchors.distances, start), 0.0)
 
 

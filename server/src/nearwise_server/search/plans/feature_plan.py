@@ -23,9 +23,10 @@ from nearwise_server.search.matching.match_tree import (
     children_of,
     count_expansion,
     feature_of,
+    has_smaller_id,
 )
 from nearwise_server.search.plans.judging import survives
-from nearwise_server.search.plans.probe import has_smaller_id, shares_id
+from nearwise_server.search.plans.probe import shares_id
 from nearwise_server.search.plans.scoring import combined, contribution, needed, wish_log_s
 from nearwise_server.search.plans.threshold import count_leader, is_unsent, is_viable, send
 from nearwise_server.search.queue import ARITY, NO_OBJECT, Entry, entry_at, first_entry, pop, push

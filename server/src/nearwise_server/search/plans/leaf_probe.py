@@ -38,7 +38,6 @@ from nearwise_server.search.plans.probe import (
     merit_of,
     offer,
     put_best,
-    rule_of,
 )
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, box_at, push_nearest_last
@@ -61,7 +60,7 @@ class _Leaf(NamedTuple):
 
 @helper
 def probe_leaf(
-    state: State, wish: Wish, part: ObjectPart, first_row: int, lanes: int, floor: float
+    state: State, wish: Wish, rule: Rule, part: ObjectPart, first_row: int, lanes: int, floor: float
 ) -> None:
     """What `probe` would find for each object. `leaf_best` gives it, unless the search stalled."""
     x, y, z = local_floats(), local_floats(), local_floats()
@@ -75,7 +74,7 @@ def probe_leaf(
             box = enclosing(box, point)
         x[lane], y[lane], z[lane] = point
     leaf = _Leaf(part.first + first_row, box, x, y, z, values, ties, slots)
-    _descend(state, wish, leaf, floor)
+    _descend(state, wish, rule, leaf, floor)
     for lane in range(FANOUT):
         best = _best(wish, leaf, lane)
         put_best(state.scratch.leaf, wish.first_lane + lane, best)
@@ -91,8 +90,8 @@ def leaf_best(state: State, wish: Wish, lane: int) -> Best:
 
 
 @inline
-def _descend(state: State, wish: Wish, leaf: _Leaf, floor: float) -> None:
-    tree, rule = state.scratch.tree, rule_of(wish)
+def _descend(state: State, wish: Wish, rule: Rule, leaf: _Leaf, floor: float) -> None:
+    tree = state.scratch.tree
     slots, keys, bounds = local_ints(), local_floats(), local_floats()
     # The lowest of the objects' best values: what does not reach it is of no use to any.
     worst, seeded = floor, -1
@@ -177,7 +176,8 @@ def _offer_block(
     for lane in range(FANOUT):
         tied_lanes |= tied[lane] << lane
     if tied_lanes or plain != offered:
-        _offer_singly(state, wish, leaf, first_slot, offered if tied_lanes else offered & ~plain)
+        singly = offered if tied_lanes else offered & ~plain
+        _offer_singly(state, wish, rule, leaf, first_slot, singly)
     highest = -np.inf
     for lane in range(FANOUT):
         highest = larger(highest, -leaf.values[lane])
@@ -203,12 +203,14 @@ def _offer_plain(
 
 
 @helper
-def _offer_singly(state: State, wish: Wish, leaf: _Leaf, first_slot: int, features: int) -> None:
+def _offer_singly(
+    state: State, wish: Wish, rule: Rule, leaf: _Leaf, first_slot: int, features: int
+) -> None:
     """For shapes, far features and whatever turns on an id.
 
     The likeliest feature goes first, which nearly always rules out the rest.
     """
-    rule, tree = rule_of(wish), state.scratch.tree
+    tree = state.scratch.tree
     index = wish.pairing.parts[about(tree, first_slot, PART)].part.index
     first, count = about(tree, first_slot, FIRST), about(tree, first_slot, SIZE)
     bounds, values, ties = local_floats(), local_floats(), local_floats()

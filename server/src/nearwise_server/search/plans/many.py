@@ -18,8 +18,9 @@ def mean_of_top(state: State, wish: Wish, last: Best) -> Best:
     if wish.is_rule:
         return last
     for rank in range(1, wish.many):
-        slot = top.slots[rank] if rank < count else -1
-        state.scratch.tally.slots[wish.first_other + rank - 1] = slot
+        tally, match = state.scratch.tally, wish.first_other + rank - 1
+        tally.slots[match] = top.slots[rank] if rank < count else -1
+        tally.match_distances[match] = top.distances[rank]
     # Only a proximity is measured so, and wants the last one's distance.
     if wish.neighborhood == Neighborhood.NEAREST or not count:
         return last

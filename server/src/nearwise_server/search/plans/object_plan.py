@@ -12,6 +12,7 @@ from nearwise_server.kernel.bits import has_bit, take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline, spliced
 from nearwise_server.kernel.lanes import bits_of, either, spread
 from nearwise_server.kernel.structs import as_int
+from nearwise_server.search.matching.match_tree import highest_ceiling
 from nearwise_server.search.plans.child_bounds import (
     Keys,
     best_key,
@@ -36,9 +37,9 @@ from nearwise_server.search.state import BY_OBJECTS, State
 from nearwise_server.spatial.forest import FANOUT, child_bits, height, pack_node, unpack_node
 from nearwise_server.spatial.geometry import larger
 
-# An entry's item is where its note starts. An object's note goes on with the slot of
+# An entry's item is where its note starts. An object's note goes on with the slot and distance of
 # each match. A node's has a bit for each remaining child, their keys, and its own tally.
-_NODE, _SLOTS = 0, 1
+_NODE, _MATCHES = 0, 1
 _LANES, _KEYS, _TALLY = 1, 2, 2 + 2 * FANOUT
 # A wish's proximities are too loose to go by once it has failed so many objects, and this share
 # of those scored.
@@ -47,7 +48,7 @@ _FAILURES, _FAILURE_SHARE = 64, 8
 
 @inline
 def note_size(state: State) -> int:
-    return _TALLY + state.match_count
+    return _TALLY + 2 * state.match_count
 
 
 @helper
@@ -57,9 +58,8 @@ def start_objects(state: State) -> None:
     scratch.queue.size = scratch.leaders.size = scratch.hopefuls.size = 0
     state.leader_target = min(state.leader_target, state.remaining)
     for which in range(state.preference_count):
-        wish, highest = state.wishes[which], -np.inf
-        for root in range(wish.root_count):
-            highest = max(highest, scratch.tree.ceilings[wish.first_root + FANOUT * root])
+        wish = state.wishes[which]
+        highest = highest_ceiling(scratch.tree, wish)
         is_near = not (wish.away or wish.number_sign)
         tally.parent_logs[which] = contribution(False, highest) if is_near else 0.0
     _inherit(state)
@@ -106,7 +106,8 @@ def _take_first(state: State) -> None:
     level, index = unpack_node(as_int(notes[note + _NODE]))
     if level == 0:
         for match in range(state.match_count):
-            tally.slots[match] = notes[note + _SLOTS + match]
+            at = note + _MATCHES + 2 * match
+            tally.slots[match], tally.match_distances[match] = notes[at], notes[at + 1]
         send(state, entry)
         return
     rival = first_entry(queue) if queue.size else entry
@@ -223,10 +224,12 @@ def _queue_object(state: State, number: int, row: int) -> None:
     entry = Entry(log_score, total_distance(state, 0, log_score), number, note)
     if is_viable(state, log_score) and is_unsent(state, entry):
         count_leader(state, log_score)
-        notes.size += _SLOTS + state.match_count
+        notes.size += _MATCHES + 2 * state.match_count
         notes.values[note + _NODE] = pack_node(0, row)
         for match in range(state.match_count):
-            notes.values[note + _SLOTS + match] = tally.slots[match]
+            at = note + _MATCHES + 2 * match
+            notes.values[at] = tally.slots[match]
+            notes.values[at + 1] = tally.match_distances[match]
         push(state.scratch.queue, state.objects, entry)
 
 
@@ -240,7 +243,7 @@ def _queue_node(
     for which in range(state.preference_count):
         notes.values[note + _TALLY + which] = state.scratch.tally.logs[which]
     if _queue_children(state, note, child_bits(part.tree.size, level, index), first_object):
-        notes.size += note_size(state)
+        notes.size += _TALLY + state.preference_count
 
 
 @helper

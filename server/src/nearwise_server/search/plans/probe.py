@@ -19,13 +19,16 @@ from nearwise_server.search.matching.match_tree import (
     children_of,
     count_expansion,
     feature_of,
+    has_smaller_id,
 )
 from nearwise_server.search.plans.scoring import contribution, log_s
+from nearwise_server.search.plans.walking.outing import walk_so_far
 from nearwise_server.search.queue import NO_OBJECT
 from nearwise_server.search.scratch import Bests
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, push_nearest_last
 from nearwise_server.spatial.geometry import Bounds
+from nearwise_server.spatial.network import CLOSE
 from nearwise_server.spatial.outlines import shape_of
 
 # For a box, values this close to the best count as tied with it. Rounding in the combined score
@@ -40,6 +43,10 @@ class Rule(NamedTuple):
     radius: float
     # How many of the best to find.
     many: int
+    # Features that are farther in a straight line do not count.
+    reach: float
+    # Whether distances are those that the outing knows of: see on_foot.py.
+    on_foot: bool
 
 
 class Merit(NamedTuple):
@@ -62,7 +69,12 @@ class Best(NamedTuple):
 
 @inline
 def rule_of(wish: Wish) -> Rule:
-    return Rule(wish.neighborhood, wish.radius, wish.many)
+    return straight_rule(wish.neighborhood, wish.radius, wish.many)
+
+
+@inline
+def straight_rule(neighborhood: int, radius: float, many: int) -> Rule:
+    return Rule(neighborhood, radius, many, np.inf, False)
 
 
 @inline
@@ -121,7 +133,7 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
                 if is_leaf:
                     best = offer(state, wish, rule, place, number, children + lane, best)
                     if rule.many > 1 and best.slot == children + lane:
-                        best = _last_of_top(state, wish, rule, number, best)
+                        best = last_of_top(state, wish, rule, number, best)
                     continue
                 distance = tightened(bounds[lane], planar)
                 if state.uses_gaps and number == NO_OBJECT:
@@ -133,7 +145,7 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
 
 
 @inline
-def _last_of_top(state: State, wish: Wish, rule: Rule, number: int, new: Best) -> Best:
+def last_of_top(state: State, wish: Wish, rule: Rule, number: int, new: Best) -> Best:
     """Give a feature its place among the best. Returns what the next one must beat."""
     top, rank = state.scratch.top, state.scratch.top_count
     state.scratch.top_count = min(rank + 1, rule.many)
@@ -154,6 +166,7 @@ def _last_of_top(state: State, wish: Wish, rule: Rule, number: int, new: Best) -
 
 @inline
 def merit_of(wish: Wish, rule: Rule, ceiling: float, distance: float) -> Merit:
+    ceiling = ceiling if distance <= rule.reach else -np.inf
     if rule.neighborhood == Neighborhood.NEAREST:
         return Merit(-distance if ceiling > -np.inf else -np.inf, -ceiling)
     return Merit(log_s(rule.neighborhood, rule.radius, wish.offset, ceiling, distance), distance)
@@ -198,6 +211,16 @@ def offer(
         state.nn_expansions += not wish.is_rule
     elif state.uses_gaps:
         distance = max(distance, np.float64(paired.gaps.of_features[feature]))
+    if rule.on_foot and distance > CLOSE:
+        distance = walk_so_far(state, wish.walk.doors[paired.number], feature, distance)
+    return weigh(state, wish, rule, number, slot, distance, best)
+
+
+@inline
+def weigh(
+    state: State, wish: Wish, rule: Rule, number: int, slot: int, distance: float, best: Best
+) -> Best:
+    """As `offer`, given the distance."""
     merit = merit_of(wish, rule, state.scratch.tree.ceilings[slot], distance)
     if not may_win(merit, number, best):
         return _passed_over(merit, distance, number, best)
@@ -211,15 +234,6 @@ def offer(
     if wish.exclude_same_id and shares_id(state, wish, slot, number):
         return best
     return Best(merit.value, merit.tie, slot, distance)
-
-
-@helper
-def has_smaller_id(state: State, wish: Wish, slot: int, other_slot: int) -> bool:
-    if slot == other_slot:
-        return False
-    paired, feature = feature_of(state.scratch.tree, wish, slot)
-    other_paired, other = feature_of(state.scratch.tree, wish, other_slot)
-    return compare_strings(paired.part.ids, feature, other_paired.part.ids, other) < 0
 
 
 @helper
@@ -238,5 +252,6 @@ def tally_best(state: State, which: int, best: Best, by_nearness: bool) -> float
     value = contribution(wish.away, log_score)
     if not wish.is_rule:
         tally.logs[which], tally.slots[which] = value, best.slot
+        tally.match_distances[which] = best.distance
         tally.distances[which] = best.distance if best.slot >= 0 and not wish.away else 0.0
     return value

@@ -8,12 +8,14 @@ from nearwise_server.search.matching.match_tree import plant_roots
 from nearwise_server.search.plans.feature_plan import start_features, step_features
 from nearwise_server.search.plans.object_plan import note_size, start_objects, step_objects
 from nearwise_server.search.plans.sweep_plan import step_sweep
+from nearwise_server.search.plans.walking.fields import step_fields
 from nearwise_server.search.scratch import make_room
 from nearwise_server.search.selection import take_work
-from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, SWEEP, State
+from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, SEEDING, SPREADING, SWEEP, State
+from nearwise_server.search.walks import make_room_for_labels
 from nearwise_server.spatial.forest import FANOUT
 
-_PAUSED, _DONE, _NEEDS_MEMORY, _NEEDS_TIME = range(4)
+_PAUSED, _DONE, _NEEDS_MEMORY, _NEEDS_LABELS, _NEEDS_TIME = range(5)
 
 
 class _Room(NamedTuple):
@@ -37,6 +39,8 @@ class Slices:
         self.done = status == _DONE
         if status == _NEEDS_MEMORY:
             make_room(self.state.scratch, *_room_needed(self.state))
+        elif status == _NEEDS_LABELS:
+            make_room_for_labels(self.state)
         # A step that overran starts again, so it must get more time or it might never end.
         self._work = 2 * self._work if status == _NEEDS_TIME else self._usual_work
 
@@ -59,21 +63,25 @@ def _run_slice(state: State, work_limit: int) -> int:
         ):
             status = _NEEDS_MEMORY
             break
-        state.stalled = False
+        state.stalled = state.has_paused = state.needs_labels = False
         if not state.started:
             _start(state)
         elif state.plan == SWEEP:
             step_sweep(state)
         elif state.plan == BY_OBJECTS:
             step_objects(state)
+        elif state.plan in (SEEDING, SPREADING):
+            step_fields(state)
         elif state.feature_work_left > 0:
             step_features(state)
         else:
             start_objects(state)
         if state.stalled:
-            if scratch.tree.block_count == scratch.tree.capacity:
+            if state.needs_labels:
+                status = _NEEDS_LABELS
+            elif scratch.tree.block_count == scratch.tree.capacity:
                 status = _NEEDS_MEMORY
-            elif not steps:
+            elif not (steps or state.has_paused):
                 status = _NEEDS_TIME
             break
         steps += 1
@@ -87,7 +95,7 @@ def _run_slice(state: State, work_limit: int) -> int:
 def _start(state: State) -> None:
     state.started = True
     settled, counted = state.scratch.settled, state.scratch.counted
-    for at in range(0 if state.plan == SWEEP else state.objects.size // 8 + 1):
+    for at in range(state.objects.size // 8 + 1 if state.plan < SWEEP else 0):
         settled[at] = counted[at] = 0
     for which in range(state.wish_count):
         plant_roots(state, state.wishes[which])

@@ -15,7 +15,8 @@ from nearwise_server.search.plans.child_bounds import bound_numbers
 from nearwise_server.search.plans.judging import total_distance
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
 from nearwise_server.search.plans.many import mean_of_top
-from nearwise_server.search.plans.probe import probe, put_best, rule_of, tally_best
+from nearwise_server.search.plans.on_foot import best_in_field, close_rule
+from nearwise_server.search.plans.probe import Rule, probe, put_best, rule_of, tally_best
 from nearwise_server.search.plans.scoring import combined
 from nearwise_server.search.plans.threshold import is_unsent, is_viable, record
 from nearwise_server.search.queue import Entry
@@ -54,10 +55,12 @@ def step_sweep(state: State) -> None:
             store_lanes(state.scratch.leaf.values, wish.first_lane, logs)
             for lane in range(FANOUT):
                 state.scratch.leaf.slots[wish.first_lane + lane] = -1
-        elif wish.many > 1:
-            _probe_each(state, wish, part, first_row, lanes)
         else:
-            probe_leaf(state, wish, part, first_row, lanes, -np.inf)
+            rule = close_rule(wish) if wish.walks else rule_of(wish)
+            if wish.many == 1:
+                probe_leaf(state, wish, rule, part, first_row, lanes, -np.inf)
+            if wish.many > 1 or wish.walks:
+                _finish_each(state, wish, rule, part, first_row, lanes)
         if state.stalled:
             return
     for lane in range(FANOUT):
@@ -67,18 +70,27 @@ def step_sweep(state: State) -> None:
 
 
 @spliced
-def _probe_each(state: State, wish: Wish, part: ObjectPart, first_row: int, lanes: int) -> None:
-    """As `probe_leaf`, for many."""
+def _finish_each(
+    state: State, wish: Wish, rule: Rule, part: ObjectPart, first_row: int, lanes: int
+) -> None:
+    """What `probe_leaf` cannot do for all at once: many, and walks."""
     scratch = state.scratch
     while lanes and not state.stalled:
         lane, lanes = take_lowest_bit(lanes)
-        place = bounds_at(part.tree.positions, first_row + lane)
-        last = probe(state, wish, rule_of(wish), place, part.first + first_row + lane, -np.inf)
-        put_best(scratch.leaf, wish.first_lane + lane, mean_of_top(state, wish, last))
-        for match in range(
-            wish.first_other, wish.first_other + (0 if wish.is_rule else wish.many - 1)
-        ):
-            scratch.leaf_others[lane * state.match_count + match] = scratch.tally.slots[match]
+        number, best = part.first + first_row + lane, leaf_best(state, wish, lane)
+        if wish.many > 1:
+            place = bounds_at(part.tree.positions, first_row + lane)
+            best = probe(state, wish, rule, place, number, -np.inf)
+        if wish.walks:
+            best = best_in_field(state, wish, number, best)
+        if wish.many > 1:
+            best = mean_of_top(state, wish, best)
+        put_best(scratch.leaf, wish.first_lane + lane, best)
+        for other in range(0 if wish.is_rule else wish.many - 1):
+            match = wish.first_other + other
+            at = lane * state.match_count + match
+            scratch.leaf_others.slots[at] = scratch.tally.slots[match]
+            scratch.leaf_others.distances[at] = scratch.tally.match_distances[match]
 
 
 @inline
@@ -94,12 +106,12 @@ def _score(state: State, number: int, lane: int) -> None:
         by_nearness = wish.neighborhood == Neighborhood.NEAREST
         value = tally_best(state, which, leaf_best(state, wish, lane), by_nearness)
         keeps_rules &= value > -np.inf or not wish.is_rule
+    tally, others = state.scratch.tally, state.scratch.leaf_others
     for match in range(state.preference_count, state.match_count):
-        state.scratch.tally.slots[match] = state.scratch.leaf_others[
-            lane * state.match_count + match
-        ]
+        at = lane * state.match_count + match
+        tally.slots[match], tally.match_distances[match] = others.slots[at], others.distances[at]
     state.objects_scored += 1
-    log_score = combined(state, state.scratch.tally.logs) if keeps_rules else -np.inf
+    log_score = combined(state, tally.logs) if keeps_rules else -np.inf
     # Objects that score 0 are in the order of their ids alone.
     distance = total_distance(state, 0, log_score) if log_score > -np.inf else 0.0
     entry = Entry(log_score, distance, number, 0)

@@ -67,3 +67,5 @@ def record(state: State, entry: Entry) -> None:
                 feature += wish.pairing.parts[earlier].part.index.size
             found.relevances[at] = tree.relevances[slot]
         found.features[at] = feature
+        if wish.walks:
+            found.walked[at] = state.scratch.tally.match_distances[match]

@@ -12,7 +12,8 @@ from nearwise_server.search.proximities.kept import Subject
 from nearwise_server.search.state import Wish
 from nearwise_server.search.wishes import Source
 
-# A word with fewer features than one for so many objects leaves few objects worth a probe anyway.
+# A word with fewer features than one for so many objects leaves few objects worth a probe anyway,
+# unless they must walk.
 _OBJECTS_FOR_A_FEATURE = 1024
 _MOST_TIERS = 4
 
@@ -20,8 +21,9 @@ _MOST_TIERS = 4
 class _Need(NamedTuple):
     wish: Wish
     features: Collection
-    # See `Wish.proximities`.
-    subjects: list[Subject]
+    # See `Wish.proximities`. Straight lines bound a walk too, though loosely.
+    straight: list[Subject]
+    walked: list[Subject]
 
 
 class Covering:
@@ -29,24 +31,46 @@ class Covering:
         self, keeper: Keeper, objects: Collection, wishes: Sequence[Wish], sources: Sequence[Source]
     ):
         self._keeper, self._segments = keeper, keeper.covered_segments(objects)
+        self._has_anchored = len(self._segments) < len(objects.parts)
         # Those that are not covered yet.
         self.needs: list[_Need] = []
         for wish, source in zip(wishes, sources, strict=True) if self._segments else ():
-            need = _Need(wish, source.features, _subjects(wish, objects, source))
-            for subject in need.subjects:
+            straight, streets = _subjects(wish, objects, source), source.streets
+            walked = [one._replace(streets=streets.digest) for one in straight] if streets else []
+            wanted = walked if walked and len(objects.parts) == 1 else straight + walked
+            for subject in wanted:
                 keeper.count(subject)
-            if need.subjects and not self._cover(need):
+            need = _Need(wish, source.features, straight, walked)
+            if wanted and not self._cover(need):
                 self.needs.append(need)
-                for subject in need.subjects:
-                    keeper.want(subject, objects, source.features)
+                for subject in wanted:
+                    keeper.want(
+                        subject, objects, need.features, streets if subject.streets else None
+                    )
 
     def look_again(self) -> None:
         """Proximities only tighten bounds, so a search can take them up between any two slices."""
         self.needs = [need for need in self.needs if not self._cover(need)]
 
     def _cover(self, need: _Need) -> bool:
-        wish, features, subjects = need
-        proximities, covered = list[Proximity](), 0
+        """Returns whether there is nothing better to wait for."""
+        count, parts = len(need.straight), len(self._segments)
+        walked = self._find(need.walked, need.features) if need.walked else []
+        is_enough = len(walked) == count * parts and not self._has_anchored
+        straight = [] if is_enough else self._find(need.straight, need.features)
+        if is_enough or (walked and straight):
+            # Neighbours may be far apart on foot, so only straight lines can be borrowed.
+            own, first_borrowed, proximities = walked, len(walked), walked + straight[:count]
+        else:
+            own, first_borrowed, proximities = straight, 0, straight
+        wish = need.wish
+        wish.proximities, wish.first_borrowed = proximities, first_borrowed
+        wish.proximity_count, wish.covered_parts = count, len(own) // count
+        return len(own) == count * parts and (own is walked or not need.walked)
+
+    def _find(self, subjects: list[Subject], features: Collection) -> list[Proximity]:
+        """For each of the first parts that has them all."""
+        proximities: list[Proximity] = []
         for segment in self._segments:
             found = [
                 one for each in subjects if (one := self._keeper.find(each, segment, features))
@@ -54,10 +78,7 @@ class Covering:
             if len(found) < len(subjects):
                 break
             proximities += found
-            covered += 1
-        wish.proximities, wish.covered_parts = proximities, covered
-        wish.proximity_count = len(subjects)
-        return covered == len(self._segments)
+        return proximities
 
 
 def expect(keeper: Keeper, objects: Collection, wish: Wish, source: Source) -> None:
@@ -75,7 +96,8 @@ def _subjects(wish: Wish, objects: Collection, source: Source) -> list[Subject]:
     if len(clues) > _MOST_TIERS or (away and not _has_known_relevance(wish)):
         return []
     for word, places, is_of_name, may_be_weak in clues:
-        if places * _OBJECTS_FOR_A_FEATURE < objects.size or (away and is_of_name):
+        is_rare = places * _OBJECTS_FOR_A_FEATURE < objects.size
+        if (is_rare and not wish.walks) or (away and is_of_name):
             return []
         subjects.append(Subject(objects.name, source.features.name, word, away and may_be_weak, 1))
     if wish.many > 1 and len(subjects) == 1:

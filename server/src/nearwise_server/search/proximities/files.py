@@ -41,6 +41,7 @@ def name_of(objects: Segment, features: Segment, subject: Subject) -> str:
             outlines.joins,
         ]
     digest = xxh3_128(code_version() + bytes([outlines.planar, subject.rank]))
+    digest.update(subject.streets.encode())
     for values in positions:
         digest.update(xxh3_128_digest(values.data))
     return digest.hexdigest()

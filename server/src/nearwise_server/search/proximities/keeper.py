@@ -13,6 +13,7 @@ from nearwise_server.index.collection import Collection
 from nearwise_server.index.proximity import Proximity, code_count
 from nearwise_server.index.segment import Segment
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.search.proximities.files import LEAST_BYTES, name_of, shared
 from nearwise_server.search.proximities.kept import Kept, Subject
 from nearwise_server.search.proximities.measuring import Abandoned, measure
@@ -30,6 +31,7 @@ class _Job(NamedTuple):
     subject: Subject
     objects: Segment
     features: Collection
+    streets: StreetIndex | None
     # Only the first part of the objects lasts long enough to be worth a file.
     is_first: bool
 
@@ -84,10 +86,17 @@ class Keeper:
             counts, self._asked = list(self._demand.items()), 0
             self._demand = Counter({each: count // 2 for each, count in counts if count > 1})
 
-    def want(self, subject: Subject, objects: Collection, features: Collection) -> None:
-        """Does not wait."""
+    def want(
+        self,
+        subject: Subject,
+        objects: Collection,
+        features: Collection,
+        streets: StreetIndex | None = None,
+    ) -> None:
+        """Does not wait. `streets` are those that the subject names."""
+        jobs = self._jobs(subject, objects, features, streets)
         with self._lock:
-            self._wanted.update((job.key, job) for job in self._jobs(subject, objects, features))
+            self._wanted.update((job.key, job) for job in jobs)
             if self._wanted and not self._thread and not _is_ending():
                 self._thread = threading.Thread(target=self._work, name="proximities", daemon=False)
                 self._thread.start()
@@ -100,15 +109,24 @@ class Keeper:
     def renew(self, snapshot: Snapshot) -> None:
         """Measure now what is in demand, for a merged snapshot that searches are about to get."""
         held = {kept.subject for kept in self._kept.values() if self._demand[kept.subject]}
+        streets = {"": None} | {each.digest: each for each in snapshot.streets.values()}
+        held = {subject for subject in held if subject.streets in streets}
         for subject in sorted(held, key=lambda subject: -self._demand[subject]):
             features = snapshot.collections.get(subject.features)
             if features and (features.parts[0].segment, subject.objects) in snapshot.gaps:
-                for job in self._jobs(subject, snapshot.collections[subject.objects], features):
+                objects = snapshot.collections[subject.objects]
+                for job in self._jobs(subject, objects, features, streets[subject.streets]):
                     self._do(job)
 
-    def _jobs(self, subject: Subject, objects: Collection, features: Collection) -> list[_Job]:
+    def _jobs(
+        self,
+        subject: Subject,
+        objects: Collection,
+        features: Collection,
+        streets: StreetIndex | None,
+    ) -> list[_Job]:
         segments = self.covered_segments(objects)
-        return [_Job(subject, segment, features, segment is segments[0]) for segment in segments]
+        return [_Job(subject, one, features, streets, one is segments[0]) for one in segments]
 
     def _work(self) -> None:
         try:
@@ -134,7 +152,7 @@ class Keeper:
             if kept is None:
                 if not self._make_room(2 * code_count(objects.size), self._demand[subject]):
                     return
-                codes = partial(measure, objects, base, subject, _is_ending)
+                codes = partial(measure, objects, base, subject, job.streets, _is_ending)
                 if self.folder and job.is_first:
                     path = self.folder / name_of(objects, base, subject)
                     codes = partial(shared, path, codes, self.most_bytes)

@@ -26,6 +26,8 @@ class Subject(NamedTuple):
     in_text: bool
     # 1 for the nearest such feature, 2 for the second nearest, and so on.
     rank: int
+    # The digest of the streets that it is measured along, or empty for straight lines.
+    streets: str = ""
 
 
 class Kept:

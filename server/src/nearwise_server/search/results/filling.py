@@ -12,6 +12,7 @@ from nearwise_server.index.attributes import rare_entry
 from nearwise_server.index.distance import feature_distance, reached_at
 from nearwise_server.index.inverted_file import FeaturePart
 from nearwise_server.index.object_tree import object_bounds, part_index
+from nearwise_server.index.pairing import paired_feature
 from nearwise_server.kernel.bits import has_bit, set_bit
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.gil import release_gil, retake_gil
@@ -36,7 +37,7 @@ from nearwise_server.spatial.geometry import Point, from_space
 
 _AHEAD = 32
 # The rows of `places`: each hit's place in `Found`, its object, and each match's feature.
-_FOUND, _OBJECT, _FEATURES = range(3)
+FOUND_ROW, OBJECT_ROW, FEATURES_ROW = range(3)
 
 
 class Ranked(Struct):
@@ -60,11 +61,11 @@ def fill_block(
     thread = release_gil(state.releases_gil)
     found, count = ranked.found, block.match_count
     for hit in range(block.size):
-        places[_FOUND, hit] = at = as_int(ranked.order[first + hit])
-        places[_OBJECT, hit] = found.objects[at]
+        places[FOUND_ROW, hit] = at = as_int(ranked.order[first + hit])
+        places[OBJECT_ROW, hit] = found.objects[at]
         for match in range(count):
-            places[_FEATURES + match, hit] = found.features[at * count + match]
-    _find_present(state, attributes, block, places[_OBJECT])
+            places[FEATURES_ROW + match, hit] = found.features[at * count + match]
+    _find_present(state, attributes, block, places[OBJECT_ROW])
     _lay_out(block, attributes.count)
     if block.end <= block.capacity:
         _put_own_numbers(state, found, block, places)
@@ -76,12 +77,12 @@ def fill_block(
             _add_to_mean(state, block, other)
         for owner in range(1 + count):
             for field in range(layout.OWN_TEXTS):
-                _put_names(state, block, owner - 1, field, places[_OBJECT + owner])
+                _put_names(state, block, owner - 1, field, places[OBJECT_ROW + owner])
             if owner:
-                _put_kinds(_wish_of(state, owner - 1), block, owner - 1, places[_OBJECT + owner])
+                _put_kinds(_wish_of(state, owner - 1), block, owner - 1, places[OBJECT_ROW + owner])
         for attribute in range(attributes.count):
             if not block.types[attribute] & ABSENT:
-                _put_attribute(state, attributes, block, attribute, places[_OBJECT])
+                _put_attribute(state, attributes, block, attribute, places[OBJECT_ROW])
     retake_gil(thread)
     return block.end
 
@@ -142,12 +143,12 @@ def _coming(numbers: Ints32, hit: int, limit: int) -> int:
 def _put_own_numbers(state: State, found: Found, block: Block, places: Ints32) -> None:
     size, numbers, objects = block.size, block.numbers, state.objects
     for hit in range(size):
-        numbers[layout.LOG_SCORE * size + hit] = found.log_scores[places[_FOUND, hit]]
-        numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[places[_FOUND, hit]]
+        numbers[layout.LOG_SCORE * size + hit] = found.log_scores[places[FOUND_ROW, hit]]
+        numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[places[FOUND_ROW, hit]]
     for hit in range(size):
-        part = objects.parts[part_index(objects, places[_OBJECT, hit])]
-        numbers[layout.X * size + hit] = part.x[places[_OBJECT, hit] - part.first]
-        numbers[layout.Y * size + hit] = part.y[places[_OBJECT, hit] - part.first]
+        part = objects.parts[part_index(objects, places[OBJECT_ROW, hit])]
+        numbers[layout.X * size + hit] = part.x[places[OBJECT_ROW, hit] - part.first]
+        numbers[layout.Y * size + hit] = part.y[places[OBJECT_ROW, hit] - part.first]
     for hit in range(size):
         numbers[layout.SCORE * size + hit] = np.exp2(numbers[layout.LOG_SCORE * size + hit])
 
@@ -171,10 +172,8 @@ def _add_to_mean(state: State, block: Block, other: int) -> None:
 @inline
 def _feature_part(wish: Wish, number: int) -> tuple[FeaturePart, int]:
     """With its row there."""
-    parts, which = wish.pairing.parts, 0
-    while number >= parts[which].part.index.size:
-        number, which = number - parts[which].part.index.size, which + 1
-    return parts[which].part, number
+    paired, row = paired_feature(wish.pairing, number)
+    return paired.part, row
 
 
 @helper
@@ -182,7 +181,7 @@ def _put_matches(
     state: State, found: Found, block: Block, match: int, places: Ints32, start: int
 ) -> None:
     wish, size, numbers = _wish_of(state, match), block.size, block.numbers
-    objects, features = places[_OBJECT], places[_FEATURES + match]
+    objects, features = places[OBJECT_ROW], places[FEATURES_ROW + match]
     first, planar = match_numbers(match) * size, block.planar
     base_objects, base_features = state.objects.parts[0].tree, wish.pairing.parts[0].part.index
     x, y, z = local_floats(), local_floats(), local_floats()
@@ -191,15 +190,15 @@ def _put_matches(
         prefetch(base_features.positions, 3 * _coming(features, hit, base_features.size) + 1)
         if not match:
             prefetch(base_objects.positions, 3 * _coming(objects, hit, base_objects.size) + 1)
-            prefetch(found.relevances, as_int(places[_FOUND, hit]) * block.match_count + 1)
+            prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
     for hit in range(start, start + count):
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
         if features[hit] >= 0:
             part, row = _feature_part(wish, as_int(features[hit]))
             place = object_bounds(state.objects, as_int(objects[hit]))
             point = reached_at(part.index, row, place.low)
-            distance = feature_distance(part.index, row, place)
-            at = as_int(places[_FOUND, hit]) * block.match_count + match
+            at = as_int(places[FOUND_ROW, hit]) * block.match_count + match
+            distance = found.walked[at] if wish.walks else feature_distance(part.index, row, place)
             relevance = found.relevances[at]
             log_theta = 0.0 if relevance == 1 else log_of(relevance)
             score = np.exp2(wish_log_s(wish, log_theta, distance))

@@ -11,6 +11,9 @@ from nearwise_server.search.results.hits import (
 from nearwise_server.search.results.returned import Returned
 from nearwise_server.search.state import State
 
+# In one run. Their size is not known beforehand, and 30 km take about 32 KB.
+_MOST_ROUTES = 32
+
 
 class Gatherer:
     """Any number of threads may gather at once."""
@@ -20,6 +23,7 @@ class Gatherer:
         self._state = state
         self._returned = returned
         self._most_bytes = most_bytes
+        self._most_hits = max(_MOST_ROUTES // state.match_count, 1) if query.routes else most_bytes
         # A guess at first, and then as last seen.
         self._hit_bytes = 128 * (1 + state.match_count) + 24 * min(len(returned.names), 50)
 
@@ -30,6 +34,7 @@ class Gatherer:
 
     def gather(self, ranked: Ranked, first: int, size: int, first_rank: int) -> Hits:
         """The hits from `first` on, or as many of them as fit, which is at least one."""
+        size = min(size, self._most_hits)
         capacity = min(size * self._hit_bytes, self._most_bytes)
         while True:
             block = self._new_block(size, capacity)
@@ -39,7 +44,7 @@ class Gatherer:
             )
             if needed <= block.capacity:
                 self._hit_bytes = needed // max(size, 1) * 9 // 8 + 1
-                return Hits(first_rank, block, self._returned, self._preferences)
+                return Hits(first_rank, block, self._returned, self._preferences, places)
             if needed > self._most_bytes and size > 1:
                 size = max(size * self._most_bytes // needed * 7 // 8, 1)
                 capacity = self._most_bytes

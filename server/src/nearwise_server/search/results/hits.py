@@ -6,7 +6,9 @@ Arrow reads it in place. `HitColumns` in ranking.proto gives the layout.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nearwise_server.kernel.bits import has_bit
 from nearwise_server.kernel.compiler import inline
@@ -47,12 +49,25 @@ class Block(Struct):
     bit_columns: Ints32
 
 
+class Routes(NamedTuple):
+    # Where each starts among the points, by match and then by hit, and where the last ends.
+    starts: Ints32
+    # Longitude and latitude in turn, from the object to the feature.
+    points: Floats
+
+
+NO_ROUTES = Routes(np.zeros(1, np.int32), np.empty(0))
+
+
 @dataclass(slots=True)
 class Hits:
     first_rank: int
     block: Block
     returned: Returned
     preferences: Sequence[Preference]
+    # See filling.py.
+    places: Ints32
+    routes: Routes | None = None
 
     def __len__(self) -> int:
         return self.block.size

@@ -1,0 +1,203 @@
+"""Traces the route of each match that was walked to, backwards from the end of an outing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearwise_server.index.distance import feature_distance, reached_at
+from nearwise_server.index.object_tree import object_bounds
+from nearwise_server.index.pairing import PairedPart, paired_feature
+from nearwise_server.kernel.compiler import helper, inline, kernel
+from nearwise_server.kernel.gil import release_gil, retake_gil
+from nearwise_server.kernel.structs import Floats, Ints32, Struct, as_int
+from nearwise_server.search.plans.walking.outing import (
+    ALONG,
+    Join,
+    join_of,
+    length_to_door,
+    length_to_junction,
+    object_join,
+    set_out,
+    walk_so_far,
+)
+from nearwise_server.search.plans.walking.spreading import spread_past
+from nearwise_server.search.results.filling import FEATURES_ROW, OBJECT_ROW
+from nearwise_server.search.results.hits import Hits, Routes
+from nearwise_server.search.state import State, Wish
+from nearwise_server.search.walks import make_room_for_labels
+from nearwise_server.spatial.geometry import Point, from_space, part_way
+from nearwise_server.spatial.joining import Doors, first_door, outline_point
+from nearwise_server.spatial.network import CLOSE, Network, junction_at, node_of, to_end
+
+_LIKELY_POINTS = 128
+
+
+class _Tracing(Struct):
+    size: int
+    objects: Ints32
+    # By match and then by hit, as the routes are.
+    features: Ints32
+    next_route: int = 0
+    starts: Ints32
+    # Points past the capacity are only counted.
+    count: int = 0
+    capacity: int
+    points: Floats
+
+
+class _WayIn(NamedTuple):
+    door: int
+    way: int
+
+
+class Router:
+    """Gives a run of hits its routes, a slice at a time."""
+
+    def __init__(self, state: State, hits: Hits):
+        self._state, self._hits = state, hits
+        features = hits.places[FEATURES_ROW:].reshape(-1)
+        self._tracing = _Tracing(
+            size=len(hits),
+            objects=hits.places[OBJECT_ROW],
+            features=features,
+            starts=np.zeros(len(features) + 1, np.int32),
+            capacity=0,
+            points=np.empty(0),
+        )
+        self._make_room(_LIKELY_POINTS * len(features))
+
+    def advance(self, work: int) -> Hits | None:
+        tracing = self._tracing
+        if _trace_routes(self._state, tracing, work):
+            self._hits.routes = Routes(tracing.starts, tracing.points[: 2 * tracing.count])
+            return self._hits
+        make_room_for_labels(self._state)
+        if tracing.count > tracing.capacity:
+            self._make_room(2 * tracing.count)
+        return None
+
+    def _make_room(self, capacity: int) -> None:
+        self._tracing.set(capacity=capacity, points=np.resize(self._tracing.points, 2 * capacity))
+
+
+@kernel
+def _trace_routes(state: State, tracing: _Tracing, work_limit: int) -> bool:
+    """Returns whether all are done."""
+    thread, total = release_gil(state.releases_gil), tracing.size * state.match_count
+    state.work, state.work_limit, state.stalled = 0, work_limit, False
+    while tracing.next_route < total and state.work < work_limit:
+        route = tracing.next_route
+        wish = state.wishes[state.match_owners[route // tracing.size]]
+        tracing.count = tracing.starts[route]
+        if wish.walks and tracing.features[route] >= 0:
+            paired, feature = paired_feature(wish.pairing, as_int(tracing.features[route]))
+            number = as_int(tracing.objects[route % tracing.size])
+            _trace(state, tracing, wish, number, paired, feature)
+        if state.stalled or tracing.count > tracing.capacity:
+            break
+        _reverse(tracing.points, as_int(tracing.starts[route]), tracing.count)
+        tracing.starts[route + 1] = tracing.count
+        tracing.next_route += 1
+    retake_gil(thread)
+    return tracing.next_route == total
+
+
+@inline
+def _trace(
+    state: State, tracing: _Tracing, wish: Wish, number: int, paired: PairedPart, feature: int
+) -> None:
+    index, doors, outing = paired.part.index, wish.walk.doors[paired.number], state.scratch.outing
+    place = object_bounds(state.objects, number)
+    straight = feature_distance(index, feature, place)
+    end = reached_at(index, feature, place.low)
+    if straight <= CLOSE:
+        _put(tracing, end)
+        _put(tracing, place.low)
+        return
+    set_out(state, number)
+    while (distance := walk_so_far(state, doors, feature, straight)) >= outing.frontier:
+        spread_past(state, wish, outing, 1.1 * distance)
+        if state.stalled:
+            return
+    start = object_join(state, number)
+    door, way = _way_in(state, start, doors, feature, distance)
+    if index.outlines.shape_count and index.outlines.shapes[feature] >= 0:
+        end = outline_point(index.outlines, doors.spots[door])
+    _put(tracing, end)
+    _trace_streets(state, tracing, start, join_of(doors, door), way)
+    _go_to(tracing, place.low)
+
+
+@inline
+def _way_in(state: State, start: Join, doors: Doors, feature: int, distance: float) -> _WayIn:
+    door, way = first_door(doors, feature), 0
+    while length_to_door(state, start, join_of(doors, door), way) != distance:
+        door, way = (door + 1, 0) if way == ALONG else (door, way + 1)
+    return _WayIn(door, way)
+
+
+@inline
+def _trace_streets(state: State, tracing: _Tracing, start: Join, door: Join, way: int) -> None:
+    network, edge, offset = state.ground.network, door.edge, door.offset
+    while way != ALONG:
+        _follow(network, tracing, edge, offset, to_end(network, edge, 0.0, way))
+        edge, way = _way_back(state, start, junction_at(network, edge, way))
+        offset = to_end(network, edge, 0.0, way & 1)
+        way = ALONG if way >= ALONG else 1 - way
+    _follow(network, tracing, edge, offset, start.offset)
+
+
+@inline
+def _way_back(state: State, start: Join, junction: int) -> tuple[int, int]:
+    """The edge by which the outing came, and its end here, plus ALONG if it set out there."""
+    network, length = state.ground.network, length_to_junction(state, junction)
+    for link in range(network.link_starts[junction], network.link_starts[junction + 1]):
+        before = length_to_junction(state, as_int(network.link_targets[link]))
+        if before + network.link_lengths[link] == length:
+            edge = as_int(network.link_edges[link])
+            return edge, as_int(junction_at(network, edge, 0) != junction)
+    by_first_end = start.connector + start.offset == length
+    is_first_end = by_first_end and junction_at(network, start.edge, 0) == junction
+    return start.edge, ALONG + (not is_first_end)
+
+
+@helper
+def _follow(network: Network, tracing: _Tracing, edge: int, start: float, end: float) -> None:
+    """From one offset of an edge to another."""
+    first, last = network.edge_starts[edge], network.edge_starts[edge + 1] - 1
+    for turn in range(last - first + 1):
+        at = first + turn if start <= end else last - turn
+        segment = as_int(network.edge_segments[at])
+        low, high = network.segment_offsets[segment], network.edge_lengths[edge]
+        if at < last:
+            high = network.segment_offsets[network.edge_segments[at + 1]]
+        if low <= max(start, end) and high >= min(start, end):
+            for offset in (start, end):
+                share = (min(max(offset, low), high) - low) / (high - low)
+                nodes = node_of(network, segment, 0), node_of(network, segment, 1)
+                _go_to(tracing, part_way(nodes[0], nodes[1], share))
+
+
+@helper
+def _go_to(tracing: _Tracing, point: Point) -> None:
+    """Unless the route is there already."""
+    _put(tracing, point)
+    points, at = tracing.points, 2 * tracing.count
+    if tracing.count <= tracing.capacity:
+        tracing.count -= points[at - 4] == points[at - 2] and points[at - 3] == points[at - 1]
+
+
+@helper
+def _put(tracing: _Tracing, point: Point) -> None:
+    if tracing.count < tracing.capacity:
+        at = 2 * tracing.count
+        tracing.points[at], tracing.points[at + 1] = from_space(point, False)
+    tracing.count += 1
+
+
+@inline
+def _reverse(points: Floats, start: int, end: int) -> None:
+    for turn in range((end - start) // 2):
+        for axis in range(2):
+            one, other = 2 * (start + turn) + axis, 2 * (end - 1 - turn) + axis
+            points[one], points[other] = points[other], points[one]

@@ -1,0 +1,118 @@
+"""Sets a search up to walk: chooses its streets, and gives each walking wish its doors."""
+
+from collections.abc import Sequence
+
+from nearwise_server.index.collection import Collection
+from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.streets import MOST_DOORS, StreetIndex
+from nearwise_server.model.errors import Reason, UserError, invalid, quoted
+from nearwise_server.model.query import Query
+from nearwise_server.search.planner import ENDLESS
+from nearwise_server.search.scratch import bytes_of
+from nearwise_server.search.spreads import Spread, make_room_in
+from nearwise_server.search.state import Ground, State, Walk, Wish
+from nearwise_server.spatial.joining import NO_DOORS, Doors, join
+from nearwise_server.spatial.outline_building import no_outlines
+
+# What a field costs, in work. Outings get a third of that before they give way to it.
+_JUNCTION_WORK, _MATCH_WORK, _OUTING_SHARE = 20, 40, 3
+
+
+def streets_for(snapshot: Snapshot, query: Query, objects: Collection) -> StreetIndex | None:
+    """None unless some preference walks."""
+    walking = [number for number, each in enumerate(query.preferences) if query.walks(each)]
+    if not walking:
+        return None
+    field = f"preferences[{walking[0]}].walk" if query.preferences[walking[0]].walk else "walk"
+    if objects.planar:
+        raise UserError(
+            f"{field} needs latitude and longitude, but {quoted(objects.name)} is planar; load it"
+            " with its coordinate system, and streets from an OpenStreetMap extract",
+            field=field,
+        )
+    if not snapshot.streets:
+        raise UserError(
+            f"{field} needs streets, and none are loaded; give an OpenStreetMap extract as"
+            " --streets FILE or Engine(streets=...), or store it with nearwise import streets",
+            Reason.COLLECTION_NOT_FOUND,
+            field,
+        )
+    if not query.streets and len(snapshot.streets) == 1:
+        return next(iter(snapshot.streets.values()))
+    if query.streets not in snapshot.streets:
+        allowed = f"the name of some streets ({', '.join(sorted(snapshot.streets)[:30])})"
+        reason = Reason.COLLECTION_NOT_FOUND if query.streets else Reason.INVALID_FIELD
+        raise invalid("streets", query.streets or None, allowed, reason)
+    return snapshot.streets[query.streets]
+
+
+def doors_of(streets: StreetIndex, collection: Collection) -> list[Doors]:
+    doors = [streets.doors(part.segment) for part in collection.parts]
+    if NO_DOORS in doors:
+        raise UserError(
+            f"walk cannot reach {quoted(collection.name)}, whose shapes' outlines have over"
+            f" {MOST_DOORS:,} points to be reached at; leave out the largest",
+            Reason.LIMIT_EXCEEDED,
+            "walk",
+        )
+    return doors
+
+
+def point_doors(streets: StreetIndex, wish: Wish) -> list[Doors]:
+    return [join(streets.network, wish.pairing.parts[0].part.index.positions, no_outlines(False))]
+
+
+def let_walk(wish: Wish, doors: list[Doors], streets: StreetIndex) -> Wish:
+    field_work = _JUNCTION_WORK * streets.junction_count * wish.many
+    field_work += _MATCH_WORK * wish.most_matches
+    walk = Walk(
+        doors=doors,
+        field=Spread(),
+        most_outing_work=field_work // _OUTING_SHARE,
+        most_outings=wish.most_matches,
+    )
+    return wish.set(walks=True, walk=walk)
+
+
+def limit_outings(wishes: Sequence[Wish], junctions: int) -> None:
+    """In place of what `let_walk` chose."""
+    for walk in (wish.walk for wish in wishes if wish.walks):
+        walk.most_outings = walk.most_outing_work = min(junctions * _JUNCTION_WORK, ENDLESS)
+
+
+def put_on_ground(state: State, streets: StreetIndex, doors: list[Doors]) -> None:
+    """`doors` are those of the objects."""
+    state.set(walks=True, ground=Ground(network=streets.network, doors=doors))
+    scratch = state.scratch.set(walker=-1)
+    if scratch.outing.place_count < streets.junction_count:
+        make_room_in(scratch.outing, streets.junction_count)
+        scratch.bytes = bytes_of(scratch)
+
+
+def with_new_fields(wishes: Sequence[Wish]) -> list[Wish]:
+    """Copies, for a sweep with a match tree of its own."""
+    copies = [wish.copy() for wish in wishes]
+    for wish in copies:
+        if wish.walks:
+            wish.walk = Walk(doors=wish.walk.doors, field=Spread())
+    return copies
+
+
+def field_bytes(state: State) -> int:
+    return sum(bytes_of(wish.walk.field) for wish in state.wishes) if state.walks else 0
+
+
+def drop_fields(state: State) -> None:
+    for wish in state.wishes:
+        if wish.walks:
+            wish.walk.field = Spread()
+
+
+def make_room_for_labels(state: State) -> None:
+    junctions, edges = state.ground.network.junction_count, state.ground.network.edge_count
+    if state.scratch.outing.is_full:
+        make_room_in(state.scratch.outing, junctions, junctions)
+        state.scratch.bytes = bytes_of(state.scratch)
+    for wish in state.wishes:
+        if wish.walks and wish.walk.field.is_full:
+            make_room_in(wish.walk.field, junctions + edges, junctions * wish.many * 5 // 4)
