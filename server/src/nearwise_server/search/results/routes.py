@@ -32,7 +32,7 @@ from nearwise_server.spatial.network import CLOSE, Network, junction_at, node_of
 _LIKELY_POINTS = 128
 
 
-class _Tracing(Struct):
+class _Routing(Struct):
     size: int
     objects: Ints32
     # By match and then by hit, as the routes are.
@@ -56,7 +56,7 @@ class Router:
     def __init__(self, state: State, hits: Hits):
         self._state, self._hits = state, hits
         features = hits.places[FEATURES_ROW:].reshape(-1)
-        self._tracing = _Tracing(
+        self._routing = _Routing(
             size=len(hits),
             objects=hits.places[OBJECT_ROW],
             features=features,
@@ -67,52 +67,52 @@ class Router:
         self._make_room(_LIKELY_POINTS * len(features))
 
     def advance(self, work: int) -> Hits | None:
-        tracing = self._tracing
-        if _trace_routes(self._state, tracing, work):
-            self._hits.routes = Routes(tracing.starts, tracing.points[: 2 * tracing.count])
+        routing = self._routing
+        if _trace_routes(self._state, routing, work):
+            self._hits.routes = Routes(routing.starts, routing.points[: 2 * routing.count])
             return self._hits
         make_room_for_labels(self._state)
-        if tracing.count > tracing.capacity:
-            self._make_room(2 * tracing.count)
+        if routing.count > routing.capacity:
+            self._make_room(2 * routing.count)
         return None
 
     def _make_room(self, capacity: int) -> None:
-        self._tracing.set(capacity=capacity, points=np.resize(self._tracing.points, 2 * capacity))
+        self._routing.set(capacity=capacity, points=np.resize(self._routing.points, 2 * capacity))
 
 
 @kernel
-def _trace_routes(state: State, tracing: _Tracing, work_limit: int) -> bool:
+def _trace_routes(state: State, routing: _Routing, work_limit: int) -> bool:
     """Returns whether all are done."""
-    thread, total = release_gil(state.releases_gil), tracing.size * state.match_count
+    thread, total = release_gil(state.releases_gil), routing.size * state.match_count
     state.work, state.work_limit, state.stalled = 0, work_limit, False
-    while tracing.next_route < total and state.work < work_limit:
-        route = tracing.next_route
-        wish = state.wishes[state.match_owners[route // tracing.size]]
-        tracing.count = tracing.starts[route]
-        if wish.walks and tracing.features[route] >= 0:
-            paired, feature = paired_feature(wish.pairing, as_int(tracing.features[route]))
-            number = as_int(tracing.objects[route % tracing.size])
-            _trace(state, tracing, wish, number, paired, feature)
-        if state.stalled or tracing.count > tracing.capacity:
+    while routing.next_route < total and state.work < work_limit:
+        route = routing.next_route
+        wish = state.wishes[state.match_owners[route // routing.size]]
+        routing.count = routing.starts[route]
+        if wish.walks and routing.features[route] >= 0:
+            paired, feature = paired_feature(wish.pairing, as_int(routing.features[route]))
+            number = as_int(routing.objects[route % routing.size])
+            _trace(state, routing, wish, number, paired, feature)
+        if state.stalled or routing.count > routing.capacity:
             break
-        _reverse(tracing.points, as_int(tracing.starts[route]), tracing.count)
-        tracing.starts[route + 1] = tracing.count
-        tracing.next_route += 1
+        _reverse(routing.points, as_int(routing.starts[route]), routing.count)
+        routing.starts[route + 1] = routing.count
+        routing.next_route += 1
     retake_gil(thread)
-    return tracing.next_route == total
+    return routing.next_route == total
 
 
 @inline
 def _trace(
-    state: State, tracing: _Tracing, wish: Wish, number: int, paired: PairedPart, feature: int
+    state: State, routing: _Routing, wish: Wish, number: int, paired: PairedPart, feature: int
 ) -> None:
     index, doors, outing = paired.part.index, wish.walk.doors[paired.number], state.scratch.outing
     place = object_bounds(state.objects, number)
     straight = feature_distance(index, feature, place)
     end = reached_at(index, feature, place.low)
     if straight <= CLOSE:
-        _put(tracing, end)
-        _put(tracing, place.low)
+        _put(routing, end)
+        _put(routing, place.low)
         return
     set_out(state, number)
     while (distance := walk_so_far(state, doors, feature, straight)) >= outing.frontier:
@@ -123,9 +123,9 @@ def _trace(
     door, way = _way_in(state, start, doors, feature, distance)
     if index.outlines.shape_count and index.outlines.shapes[feature] >= 0:
         end = outline_point(index.outlines, doors.spots[door])
-    _put(tracing, end)
-    _trace_streets(state, tracing, start, join_of(doors, door), way)
-    _go_to(tracing, place.low)
+    _put(routing, end)
+    _trace_streets(state, routing, start, join_of(doors, door), way)
+    _go_to(routing, place.low)
 
 
 @inline
@@ -137,14 +137,14 @@ def _way_in(state: State, start: Join, doors: Doors, feature: int, distance: flo
 
 
 @inline
-def _trace_streets(state: State, tracing: _Tracing, start: Join, door: Join, way: int) -> None:
+def _trace_streets(state: State, routing: _Routing, start: Join, door: Join, way: int) -> None:
     network, edge, offset = state.ground.network, door.edge, door.offset
     while way != ALONG:
-        _follow(network, tracing, edge, offset, to_end(network, edge, 0.0, way))
+        _follow(network, routing, edge, offset, to_end(network, edge, 0.0, way))
         edge, way = _way_back(state, start, junction_at(network, edge, way))
         offset = to_end(network, edge, 0.0, way & 1)
         way = ALONG if way >= ALONG else 1 - way
-    _follow(network, tracing, edge, offset, start.offset)
+    _follow(network, routing, edge, offset, start.offset)
 
 
 @inline
@@ -162,7 +162,7 @@ def _way_back(state: State, start: Join, junction: int) -> tuple[int, int]:
 
 
 @helper
-def _follow(network: Network, tracing: _Tracing, edge: int, start: float, end: float) -> None:
+def _follow(network: Network, routing: _Routing, edge: int, start: float, end: float) -> None:
     """From one offset of an edge to another."""
     first, last = network.edge_starts[edge], network.edge_starts[edge + 1] - 1
     for turn in range(last - first + 1):
@@ -175,24 +175,24 @@ def _follow(network: Network, tracing: _Tracing, edge: int, start: float, end: f
             for offset in (start, end):
                 share = (min(max(offset, low), high) - low) / (high - low)
                 nodes = node_of(network, segment, 0), node_of(network, segment, 1)
-                _go_to(tracing, part_way(nodes[0], nodes[1], share))
+                _go_to(routing, part_way(nodes[0], nodes[1], share))
 
 
 @helper
-def _go_to(tracing: _Tracing, point: Point) -> None:
+def _go_to(routing: _Routing, point: Point) -> None:
     """Unless the route is there already."""
-    _put(tracing, point)
-    points, at = tracing.points, 2 * tracing.count
-    if tracing.count <= tracing.capacity:
-        tracing.count -= points[at - 4] == points[at - 2] and points[at - 3] == points[at - 1]
+    _put(routing, point)
+    points, at = routing.points, 2 * routing.count
+    if routing.count <= routing.capacity:
+        routing.count -= points[at - 4] == points[at - 2] and points[at - 3] == points[at - 1]
 
 
 @helper
-def _put(tracing: _Tracing, point: Point) -> None:
-    if tracing.count < tracing.capacity:
-        at = 2 * tracing.count
-        tracing.points[at], tracing.points[at + 1] = from_space(point, False)
-    tracing.count += 1
+def _put(routing: _Routing, point: Point) -> None:
+    if routing.count < routing.capacity:
+        at = 2 * routing.count
+        routing.points[at], routing.points[at + 1] = from_space(point, False)
+    routing.count += 1
 
 
 @inline
