@@ -13,10 +13,11 @@ import numpy as np
 from nearwise.v1.ranking_pb2 import HitColumns, SearchResponse
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.memory import copy_bytes
-from nearwise_server.kernel.structs import Bytes, Struct, as_int
+from nearwise_server.kernel.structs import Bytes, Ints32, Struct, as_int
 from nearwise_server.search.results import hits as layout
 from nearwise_server.search.results.hits import (
     ABSENT,
+    NO_ROUTES,
     Block,
     Hits,
     is_present,
@@ -31,10 +32,11 @@ _HITS = SearchResponse.HITS_FIELD_NUMBER
 _HIT_RANK, _HIT_ID, _HIT_NAME, _HIT_SCORE, _HIT_LAT = 1, 2, 3, 4, 5
 _HIT_ATTRIBUTES, _HIT_MATCHES = 9, 10
 _MATCH_ID, _MATCH_NAME, _MATCH_DISTANCE, _MATCH_RELEVANCE, _MATCH_SCORE, _MATCH_LAT = range(1, 7)
-_MATCH_KIND, _MATCH_OTHERS = 10, 11
+_MATCH_KIND, _MATCH_OTHERS, _MATCH_ROUTE = 10, 11, 12
 _MAP_KEY, _MAP_VALUE = 1, 2
 _LIST_VALUES = 1
 _PIECE_BYTES = 1 << 20
+_POINT_BYTES = 16
 
 
 class Piece(NamedTuple):
@@ -53,6 +55,14 @@ class _Output(Struct):
     data: Bytes
     # Goes negative, and then nothing is written, when the data do not fit.
     start: int = 0
+
+
+class _Routes(Struct):
+    """`Routes`, with the points as the bytes that are sent."""
+
+    count: int
+    starts: Ints32
+    points: Bytes
 
 
 class _PerThread(threading.local):
@@ -86,9 +96,12 @@ def as_columns(hits: Hits) -> Iterator[Piece]:
 def as_messages(hits: Hits) -> Iterator[Piece]:
     """Each message repeats the attributes' names, so a run may take several pieces."""
     first, block, attributes = 0, hits.block, hits.returned.attributes
+    starts, points = hits.routes or NO_ROUTES
+    routes = _Routes(count=len(starts) - 1, starts=starts, points=points.view(np.uint8))
+    content = block, attributes, routes, hits.first_rank
     while first < block.size:
         output, end = _per_thread.output, block.size
-        while (start := _put_hits(output, block, attributes, first, end, hits.first_rank)) < 0:
+        while (start := _put_hits(output, *content, first, end)) < 0:
             if end > first + 1:
                 end = (first + end) // 2
             else:
@@ -99,7 +112,13 @@ def as_messages(hits: Hits) -> Iterator[Piece]:
 
 @kernel
 def _put_hits(
-    out: _Output, block: Block, attributes: Attributes, first: int, end: int, first_rank: int
+    out: _Output,
+    block: Block,
+    attributes: Attributes,
+    routes: _Routes,
+    first_rank: int,
+    first: int,
+    end: int,
 ) -> int:
     out.start = out.size
     for hit in range(end - 1, first - 1, -1):
@@ -109,10 +128,10 @@ def _put_hits(
             for other in range(block.match_count - 1, block.preference_count - 1, -1):
                 if block.match_owners[other] == preference and is_present(block, other, hit):
                     other_end = out.start
-                    _put_match(out, block, other, hit)
+                    _put_match(out, block, routes, other, hit)
                     _close(out, _MATCH_OTHERS, other_end)
             if is_present(block, preference, hit):
-                _put_match(out, block, preference, hit)
+                _put_match(out, block, routes, preference, hit)
             _close(out, _HIT_MATCHES, match_end)
         _put_attributes(out, block, attributes, hit)
         _put_position(out, _HIT_LAT, block, layout.X, layout.Y, hit)
@@ -126,7 +145,9 @@ def _put_hits(
 
 
 @helper
-def _put_match(out: _Output, block: Block, match: int, hit: int) -> None:
+def _put_match(out: _Output, block: Block, routes: _Routes, match: int, hit: int) -> None:
+    if routes.count:
+        _put_route(out, routes, match * block.size + hit)
     numbers, texts = match_numbers(match), match_texts(match)
     _put_text(out, _MATCH_KIND, block, texts + layout.KIND, hit)
     _put_position(out, _MATCH_LAT, block, numbers + layout.MATCH_X, numbers + layout.MATCH_Y, hit)
@@ -135,6 +156,14 @@ def _put_match(out: _Output, block: Block, match: int, hit: int) -> None:
     _put_double(out, _MATCH_DISTANCE, block, numbers + layout.DISTANCE, hit)
     _put_text(out, _MATCH_NAME, block, texts + layout.NAME, hit)
     _put_text(out, _MATCH_ID, block, texts + layout.ID, hit)
+
+
+@inline
+def _put_route(out: _Output, routes: _Routes, route: int) -> None:
+    first, last, end = as_int(routes.starts[route]), as_int(routes.starts[route + 1]), out.start
+    if last > first:
+        _put_bytes(out, routes.points, _POINT_BYTES * first, _POINT_BYTES * (last - first))
+        _close(out, _MATCH_ROUTE, end)
 
 
 @inline

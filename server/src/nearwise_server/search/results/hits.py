@@ -79,7 +79,7 @@ class Hits:
     def heading(self) -> dict[str, Any]:
         """All that a reader needs beside `data`, under the names that `HitColumns` gives it."""
         has_others = self.block.match_count > len(self.preferences)
-        return {
+        heading = {
             "first_rank": self.first_rank,
             "size": self.block.size,
             "wishes": [preference.title for preference in self.preferences],
@@ -89,6 +89,10 @@ class Hits:
             "attribute_names": self.returned.names,
             "attribute_types": self.block.types.tobytes(),
         }
+        if self.routes:
+            heading["route_starts"] = self.routes.starts.tobytes()
+            heading["route_points"] = self.routes.points.tobytes()
+        return heading
 
     def sort_key(self, hit: int) -> SortKey:
         block, size = self.block, self.block.size
