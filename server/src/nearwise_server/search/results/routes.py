@@ -115,7 +115,10 @@ def _trace(
         _put(routing, place.low)
         return
     set_out(state, number)
-    while (distance := walk_so_far(state, doors, feature, straight)) >= outing.frontier:
+    while True:
+        distance = walk_so_far(state, doors, feature, straight)
+        if distance < outing.frontier:
+            break
         spread_past(state, wish, outing, 1.1 * distance)
         if state.stalled:
             return
