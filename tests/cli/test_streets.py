@@ -1,13 +1,20 @@
 """Streets on the command line: from files, through the cache, and in and out of a store."""
 
+import pickle
 from pathlib import Path
 
 import osmium
 import pytest
 
+from nearwise import Client, NotFoundError
+from nearwise_server import cache_folder
+from nearwise_server.index import streets as street_index
 from nearwise_server.ingest.osm.streets import read_streets
+from nearwise_server.serving import worker
+from nearwise_server.serving.server import local_server
+from nearwise_server.settings import Settings
 from nearwise_server.store import open_store
-from tests.street_maps import PATH, osm_xml, riverside
+from tests.street_maps import BLOCK, PATH, osm_xml, riverside
 
 LENGTH = "2.3 km to walk on; dropped 111 m in 1 part cut off from the rest"
 UNCOVERED = "warning: the streets do not cover 'flats': 1 of 2 objects lie more than 200 m"
@@ -84,3 +91,88 @@ def test_streets_that_no_server_could_use_leave_no_store(nearwise):
     Path("a.osm").write_text(osm_xml(nodes, [([1, 2], PATH | {"bridge": "yes"}), ([3, 4], PATH)]))
     status, _, err = nearwise("import", "streets", "city", "a.osm")
     assert status == 1 and "no street on the ground" in err and not Path("data").exists()
+
+
+@pytest.fixture
+def blocks(nearwise):
+    """How far each hotel is from the supermarket, the nearest first."""
+
+    def blocks(*words):
+        hits = nearwise("query", "supermarket", *words, "--format", "jsonl").records
+        return [round(hit["matches"][0]["distance"] / BLOCK, 2) for hit in hits]
+
+    return blocks
+
+
+def test_a_query_walks_on_the_extract_that_it_has_unless_given_another(nearwise, blocks):
+    Path("new.osm").write_text(riverside(bridge=2))
+    Path("shops.csv").write_text("lat,lon,text\n0.001,10,supermarket\n")
+    town = "--objects", "town.osm", "--features", "town.osm"
+    assert blocks(*town) == [1, 3] and "walkable" not in nearwise("query", "hotel", *town).err
+    assert blocks(*town, "--walk") == blocks("--with", "walk", *town) == [3, 21]
+    assert blocks("--objects", "town.osm", "--features", "shops.csv", "--walk") == [3, 21]
+    assert blocks("--objects", "town.osm", "--features", "new.osm", "--walk") == [3, 5]
+    assert blocks(*town, "--walk", "--streets", "new.osm") == [3, 5]
+    both = "--streets", "old=town.osm", "--streets", "new=new.osm"
+    assert blocks(*town, *both, "--streets", "new", "--walk") == [3, 5]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--objects flats.csv --features places.csv", "as in --streets city.osm.pbf"),
+        ("--objects flats.csv --features a=town.osm --features b=new.osm", "with --streets"),
+        ("--objects flats.csv --features town.osm new.osm", "merge them into one"),
+        ("--objects streets=flats.csv --features town.osm", "give --streets NAME=FILE"),
+        ("--objects flats.csv --features town.osm --streets town.osm --with tag=a", "of region"),
+        ("--streets town.osm", "a server takes --streets NAME"),
+    ],
+)
+def test_a_walk_is_told_which_streets_it_lacks(nearwise, words, message):
+    Path("new.osm").write_text(riverside())
+    status, _, err = nearwise("query", "supermarket", "--walk", *words.split())
+    assert status and message in err
+
+
+def test_the_cache_keeps_streets_until_their_file_changes(nearwise, blocks, tmp_path, monkeypatch):
+    monkeypatch.delenv("NEARWISE_NO_CACHE")
+    monkeypatch.setattr(cache_folder, "cache_folder", lambda: tmp_path / "cache")
+    Path("ways.osm").write_text(riverside())
+    words = "--objects", "town.osm", "--features", "town.osm", "--streets", "ways.osm", "--walk"
+    first = nearwise("query", "supermarket", *words)
+    with monkeypatch.context() as patch:
+        patch.delattr(street_index, "build_network")
+        patch.delattr(street_index, "join")
+        assert nearwise("query", "supermarket", *words) == first and LENGTH in first.err
+    Path("ways.osm").write_text(riverside(bridge=2))
+    assert blocks(*words) == [3, 5]
+
+
+def test_serve_takes_streets_from_the_environment(nearwise, blocks, monkeypatch):
+    loads = []
+    monkeypatch.setattr("nearwise_server.serving.server.serve", lambda _, load: loads.append(load))
+    monkeypatch.setenv("NEARWISE_STREETS", "city=town.osm")
+    assert "either --store or files" in nearwise("serve").err
+    nearwise("serve", "--objects", "town.osm", "--features", "town.osm")
+    # Several workers are given their load through a pipe.
+    with local_server(pickle.loads(pickle.dumps(*loads))) as server:
+        assert blocks("--server", server.address, "--walk", "--streets", "city") == [3, 21]
+
+
+def test_a_running_server_walks_on_what_is_imported(nearwise, blocks, monkeypatch):
+    events = []
+    monkeypatch.setattr(worker, "log", lambda _, *level, **fields: events.append(fields))
+    Path("new.osm").write_text(riverside(bridge=2))
+    for words in "objects flats flats.csv", "features places town.osm", "streets city town.osm":
+        nearwise("import", *words.split())
+    with local_server(settings=Settings(store="data")) as server, Client(server.address) as client:
+        assert LENGTH in events[0]["summary"] and "cover 'flats'" in events[1]["warning"]
+        client.delete("flats", ["far"])
+        client.upsert("flats", [{"id": "along", "lat": 0.001, "lon": 10.003}])
+        assert blocks("--server", server.address, "--walk") == [3, 21]
+        nearwise("import", "streets", "city", "new.osm", "--replace")
+        client.collections(min_revision=6)
+        assert blocks("--server", server.address, "--walk") == [3, 5]
+        client.drop_collection("city")
+        with pytest.raises(NotFoundError, match="import streets"):
+            list(client.search("supermarket", walk=True))

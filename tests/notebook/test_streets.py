@@ -2,16 +2,21 @@
 
 import warnings
 
+import dask.dataframe as dd
 import pyarrow as pa
 import pytest
 
-from nearwise import InvalidArgumentError
-from nearwise_server import Engine, Input
+from nearwise import InvalidArgumentError, Near
+from nearwise_server import Engine, Input, dask
 from nearwise_server.index import files, streets
 from nearwise_server.ingest.osm import documents
-from tests.street_maps import PATH, osm_xml, riverside
+from tests.street_maps import BLOCK, PATH, osm_xml, riverside
 
 FAR = pa.table({"id": ["near", "far"], "lat": [0.0, 0.011], "lon": [10.0, 10.0]})
+
+
+def blocks(hits):
+    return (hits.match1_distance / BLOCK).round(2).tolist()
 
 
 @pytest.fixture
@@ -87,3 +92,21 @@ def test_a_saved_engine_keeps_its_streets(town, tmp_path, monkeypatch):
         rebuilt = Engine.open(tmp_path / "index")
     for opened in mapped, rebuilt:
         assert opened.collections() == engine.collections()
+        assert blocks(opened.search("supermarket", walk=True).to_pandas()) == [3, 21]
+
+
+def test_objects_that_a_search_brings_join_the_streets_only_to_walk(town, monkeypatch):
+    engine = Engine(features=town, streets=town)
+    assert blocks(engine.search("supermarket", objects=town, walk=True).to_pandas()) == [3, 21]
+    with pytest.warns(UserWarning, match="do not cover 'the objects'"):
+        engine.search(Near("supermarket", walk=True), objects=FAR)
+    monkeypatch.delattr(streets, "join")
+    assert blocks(engine.search("supermarket", objects=town).to_pandas()) == [1, 3]
+
+
+def test_dask_walks(town, tmp_path):
+    Engine(features=town, streets=town).save(tmp_path / "index")
+    hotels = pa.table({"id": ["a", "b"], "lat": [0, 0.001], "lon": [10, 10.003]}).to_pandas()
+    partitions = dd.from_pandas(hotels, npartitions=2)
+    hits = dask.search(partitions, tmp_path / "index", "supermarket", walk=True, k=2)
+    assert blocks(hits.compute(scheduler="synchronous")) == [3, 21]

@@ -174,7 +174,7 @@ def with_streets(files: Sequence[DataFile]) -> list[DataFile]:
         return list(files)
     for kind in reversed(KINDS):
         extracts = [file for file in files if file.kind == kind and parts.is_extract(file.path)]
-        if len({Path(file.path).resolve() for file in extracts}) > 1:
+        if len({Path(file.path).absolute() for file in extracts}) > 1:
             raise UsageError(f"several extracts give {kind}; choose one to walk on with --streets")
         if extracts:
             regions = {"" if file.options.planar else file.options.region for file in extracts}
