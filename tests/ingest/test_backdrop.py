@@ -63,6 +63,12 @@ def test_the_sea_lies_right_of_a_coast_that_stops_short_and_round_its_islands(ba
     assert set(drawn.names) == {"Long Lane"}
 
 
+def test_the_sea_goes_past_the_streets_only_where_its_coast_is_known(backdrop):
+    assert is_wet(backdrop([*TOWN, ([(-5000, 0), (5000, 0)], COAST)]), 0, -900)
+    drawn = backdrop([*CORNERS, ([(-950, 0), (950, 0)], COAST)], hits=[(0, 0), (0, -90_000)])
+    assert is_wet(drawn, 0, -900) and not is_wet(drawn, 0, -1100)
+
+
 def test_a_coast_that_runs_the_wrong_way_floods_no_town(backdrop):
     drawn = backdrop([*CORNERS, *TOWN, ([(950, 0), (-950, 0)], COAST)])
     assert "water" not in drawn.layers and "coast" in drawn.layers

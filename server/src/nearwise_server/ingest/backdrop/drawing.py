@@ -1,12 +1,20 @@
 """From an extract to a backdrop whose size follows the map, not the extract."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from nearwise_server.ingest.backdrop.layers import COAST, PEDESTRIAN, ROADS, WATER, Layer
-from nearwise_server.ingest.backdrop.mending import Land, edges_of, parts_of, sea, whole_areas
+from nearwise_server.ingest.backdrop.mending import (
+    Land,
+    edges_of,
+    loose_ends,
+    parts_of,
+    sea,
+    whole_areas,
+)
 from nearwise_server.ingest.backdrop.reading import Geometries, Shapes, Surroundings, read_shapes
 from nearwise_server.ingest.osm.elements import run_starts
 from nearwise_server.model.extras import geo_library
@@ -34,11 +42,10 @@ def read_backdrop(path: Path, scene: Scene) -> Backdrop | None:
     """None if the extract has nothing to draw round the hits."""
     box = _square_round(scene.box)
     shapes = read_shapes(path, scene, box)
-    # Rivers, rails and coasts may run on far past an extract's edge, so streets tell where it is.
-    streets = np.concatenate([shapes[layer].geometries for layer in (*ROADS, PEDESTRIAN)])
-    if len(streets):
-        known = shapely.box(*shapely.total_bounds(np.append(streets, shapely.box(*scene.box))))
-        box = known.buffer(_KERB, join_style="mitre").intersection(shapely.box(*box)).bounds
+    known = _known_part(shapes, shapely.box(*box))
+    if not known.area:
+        return None
+    box = known.bounds
     near, far = _split(_drawing(shapes, box), Surroundings(scene))
     near, far = _within_budget(near), _within_budget(far)
     layers = {
@@ -55,6 +62,24 @@ def _square_round(box: Box) -> Box:
     x, y, span = (west + east) / 2, (south + north) / 2, max(east - west, north - south)
     reach = max(0.9 * span, span / 2 + _LEAST_MARGIN)
     return x - reach, y - reach, x + reach, y + reach
+
+
+def _known_part(shapes: dict[Layer, Shapes], wanted: Any) -> Any:
+    """Rivers and rails may run on far past an extract's edge, so streets tell where that is.
+
+    The sea has none. It goes on past them for a while, if no coast stops short there.
+    """
+    marks = np.concatenate([shapes[layer].geometries for layer in (*ROADS, PEDESTRIAN)])
+    if not len(marks):
+        marks = np.concatenate([own.geometries for own in shapes.values()])
+    if not len(marks):
+        return shapely.Polygon()
+    west, south, east, north = shapely.total_bounds(marks)
+    coasts = _lines(shapes[COAST].geometries)
+    offshore = shapely.box(*_square_round((west, south, east, north))) & wanted
+    if len(coasts) and not shapely.contains_xy(offshore, loose_ends(coasts)).any():
+        return offshore
+    return shapely.box(west - _KERB, south - _KERB, east + _KERB, north + _KERB) & wanted
 
 
 def _drawing(shapes: dict[Layer, Shapes], box: Box) -> Drawing:

@@ -46,11 +46,9 @@ def whole_areas(geometries: Geometries, land: Land) -> Geometries:
     return np.concatenate([parts_of(whole, dimensions=2), mended[land.is_clear_of(mended)]])
 
 
-def sea(coastlines: Geometries, box: Box, land: Land) -> Geometries:
+def sea(coasts: Geometries, box: Box, land: Land) -> Geometries:
     """A coastline has the water on its right. One that stops short goes on to the nearest side."""
-    merged = shapely.line_merge(shapely.multilinestrings(coastlines), directed=True)
-    coasts, frame = shapely.get_parts(merged), shapely.box(*box)
-    ends = _loose_ends(coasts)
+    frame, ends = shapely.box(*box), loose_ends(coasts)
     ends = ends[shapely.contains_xy(frame, ends)]
     onward = shapely.linestrings(np.stack([ends, _past_nearest_side(ends, box)], axis=1))
     borders = shapely.union_all([*coasts, *onward, frame.exterior])
@@ -90,7 +88,7 @@ def _closed(remains: Any) -> Any:
     """Joins loose ends in pairs, the nearest first, as where both banks of a river leave."""
     pieces = parts_of(np.array([remains]), dimensions=1)
     lines = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces)))
-    ends = _loose_ends(lines)
+    ends = loose_ends(lines)
     if len(ends) > _MOST_LOOSE_ENDS:
         return None
     apart = np.linalg.norm(ends[:, None] - ends, axis=2)
@@ -103,7 +101,7 @@ def _closed(remains: Any) -> Any:
     return shapely.build_area(shapely.union_all([*lines, *links]))
 
 
-def _loose_ends(lines: Geometries) -> Points:
+def loose_ends(lines: Geometries) -> Points:
     unclosed = lines[~shapely.is_closed(lines)]
     return np.asarray(shapely.get_coordinates(shapely.get_point(unclosed[:, None], [0, -1])))
 
