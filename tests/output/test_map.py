@@ -14,14 +14,17 @@ from matplotlib.image import imread
 
 from nearwise import Lower, Near
 from nearwise_server import Engine, demo
+from nearwise_server.cli import maps
 from nearwise_server.cli.main import main
 from nearwise_server.output.map import ranking
 from nearwise_server.output.map.page import write_map
 from nearwise_server.output.map.tiles import Tiles
 from tests.output.browser import PROGRAM, chromium
+from tests.street_maps import PATH, osm_xml
 
 MARKUP = "</script><img src=x onerror=document.title=1>$data"
 FILES = ["--objects", str(demo.OBJECTS), "--features", str(demo.FEATURES)]
+HOTEL = {"tourism": "hotel"}
 WATER, PARK, FIRST_WISH = "b5d5e8", "d9e8cb", "1667d9"
 DARKEST, PALEST = "3a1264", "fade82"
 
@@ -166,6 +169,39 @@ def test_a_named_extract_is_drawn_with_its_credit_and_no_request(browser, page):
     assert np.median(water[:, 1]) < np.median(park[:, 1])
     assert browser.each("#credit") == ["© OpenStreetMap contributors"]
     assert not browser.requests()
+
+
+def test_a_walk_is_drawn_along_its_streets_and_told_in_minutes(browser, page, capsys, monkeypatch):
+    monkeypatch.setattr(maps, "_MOST_ROUTED_HITS", 1)
+    # The shop lies 120 m east of the door, and the street goes round by the north.
+    corners = {1: (0, 0), 2: (0, 100), 3: (120, 100), 4: (120, 0), 5: (-200, 0)}
+    nodes = {id: (10 + x / 111_195, y / 111_195) for id, (x, y) in corners.items()}
+    for id, tags in (1, HOTEL), (5, HOTEL), (4, {"shop": "supermarket"}):
+        nodes[id] += (tags,)
+    extract = page.with_name("town.osm")
+    extract.write_text(osm_xml(nodes, [([5, 1, 2, 3, 4], PATH)]))
+    files = [f"--objects={extract}", f"--features={extract}", f"--map={page}"]
+    assert not main(["query", "supermarket", "--walk", "--radius=5min", "--format=csv", *files])
+    assert "route" not in capsys.readouterr().out
+    browser.open(page)
+    assert browser.each(".match .figure") == ["4.0 min", "6.5 min"]
+    assert browser.each("#notes div") == ["The first 1 have their routes."]
+    [route] = pixels_in(browser, FIRST_WISH)
+    at = badges(browser)
+    pixels_a_metre = (at["1"][0] - at["2"][0]) / 200
+    north = route[route[:, 1] < route[:, 1].min() + 3]
+    assert (at["1"][1] - north[:, 1].mean()) / pixels_a_metre == pytest.approx(100, abs=2)
+    assert np.ptp(north[:, 0]) / pixels_a_metre == pytest.approx(120, abs=3)
+
+
+def test_the_demo_walks_as_it_suggests(browser, page, capsys, monkeypatch):
+    monkeypatch.chdir(page.parent)
+    assert not main(["demo"])
+    [suggestion] = re.findall(r"Try: nearwise (.*)", capsys.readouterr().err)
+    assert not main(suggestion.split())
+    browser.open(page.with_name("hotels.html"))
+    assert browser.each("#wishes .detail") == ["on foot"] * 2
+    assert all(len(pixels) > 1000 for pixels in pixels_in(browser, FIRST_WISH, PARK))
 
 
 def test_tiles_come_only_from_the_given_url(browser, ranked, page):

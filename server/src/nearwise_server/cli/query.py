@@ -117,9 +117,7 @@ def demo(arguments: argparse.Namespace) -> None:
         f"The server expanded {stats.features_expanded:,} matching places and pruned"
         f" {stats.features_pruned:,}, in {stats.compute_seconds * 1000:.2f} ms."
     )
-    say(
-        "Try: nearwise demo --near supermarket --near museum --walk --radius 5min --map hotels.html"
-    )
+    say("Try: nearwise demo --near sushi --near museum --walk --radius 5min --map hotels.html")
     say(demo_data.CREDIT)
 
 

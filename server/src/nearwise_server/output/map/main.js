@@ -66,7 +66,8 @@ function visit(row) {
 
 function fitAll() {
   const rows = hits.x.keys();
-  fitTo(isShort ? rows.flatMap(extentOf) : rows.map((row) => pointOf(hits, row)));
+  if (isShort) fitTo(rows.flatMap(extentOf));
+  else fitTo(rows.map((row) => pointOf(hits, row)), 30);
 }
 
 fillHeader(drawMarks);

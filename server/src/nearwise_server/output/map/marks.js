@@ -130,8 +130,10 @@ function placeBadges(context, rows) {
 function drawLeader(context, row, from, to) {
   strokeThrough(context, [from, to], "#fff", 3.5);
   strokeThrough(context, [from, to], "#1d2430", 1.3);
-  strokeThrough(context, [from, from], "#fff", 11);
-  strokeThrough(context, [from, from], colourOf(row), 8);
+  context.beginPath();
+  context.arc(...from, 4.5, 0, 2 * Math.PI);
+  Object.assign(context, { fillStyle: colourOf(row), strokeStyle: "#fff", lineWidth: 1.5 }).fill();
+  context.stroke();
 }
 
 // The list has the same hits for the keyboard, in the order of their ranks.

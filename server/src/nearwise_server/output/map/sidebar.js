@@ -66,7 +66,9 @@ function fillRow(element, row) {
   for (const wish of isOpen || wishes.length <= MOST_WISHES_IN_A_ROW ? wishes : []) {
     const matches = matchesOf(row, wish);
     for (const match of isOpen ? matches : matches.slice(0, 1)) {
-      addLine(wish, match.name, formatDistance(match) + (isOpen ? `, score ${formatScore(match.score)}` : ""));
+      // The first match's score is that of the whole wish.
+      const score = isOpen && match === matches[0] ? `, score ${formatScore(match.score)}` : "";
+      addLine(wish, match.name, formatDistance(match) + score);
     }
     if (wish.attribute !== null) addLine(wish, wish.attribute, new Map(attributes).get(wish.attribute) ?? "");
     else if (!matches.length && row < explainedCount) addLine(wish, "no place", "");

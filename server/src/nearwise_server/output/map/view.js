@@ -41,15 +41,29 @@ function roundLength(pixels, frame = view) {
   return Number((([5, 2].find((step) => step * power <= most) ?? 1) * power).toPrecision(1));
 }
 
-function fitTo(points, closest = CLOSEST_FIT) {
+// `room` is the most pixels to leave free, on both sides together.
+function fitTo(points, room = 110) {
   let [west, south, east, north] = [Infinity, Infinity, -Infinity, -Infinity];
   for (const [x, y] of points) {
     [west, south, east, north] = [Math.min(west, x), Math.min(south, y), Math.max(east, x), Math.max(north, y)];
   }
   if (west > east) return;
-  const margin = isShort ? Math.min(110, view.width / 5, view.height / 5) : 24;
+  const margin = Math.min(room, view.width / 5, view.height / 5);
   const scale = Math.min((view.width - margin) / (east - west), (view.height - margin) / (north - south));
-  Object.assign(view, { x: (west + east) / 2, y: (south + north) / 2, scale: clamp(scale || closest, FARTHEST, closest) });
+  Object.assign(view, { x: (west + east) / 2, y: (south + north) / 2, scale: clamp(scale, FARTHEST, CLOSEST_FIT) });
+  if (!data.backdrop) return;
+  // Room to spare goes to the side that has a backdrop.
+  const [knownWest, knownSouth, knownEast, knownNorth] = data.backdrop.box;
+  const axes = [
+    ["x", view.width, west, east, [knownWest, knownEast]],
+    ["y", view.height, south, north, [knownSouth, knownNorth]],
+  ];
+  for (const [axis, pixels, least, most, known] of axes) {
+    const [half, inset] = [pixels / 2 / view.scale, (pixels - margin) / 2 / view.scale];
+    const middle = (known[0] + known[1]) / 2;
+    const covered = clamp(view[axis], Math.min(middle, known[0] + half), Math.max(middle, known[1] - half));
+    view[axis] = clamp(covered, most - inset, least + inset);
+  }
 }
 
 function moveBy(right, down) {
