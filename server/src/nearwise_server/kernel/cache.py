@@ -56,7 +56,8 @@ def _imported_files(source: str) -> Iterator[str]:
             yield f"{stem}/__init__.py"
 
 
-_FOLDER = cache_folder() / "kernels" / sources_digest(Path(__file__).parent.parent)
+ROOT = cache_folder()
+_FOLDER = ROOT / "kernels" / sources_digest(Path(__file__).parent.parent)
 _VERSIONS = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
 _NO_BITCODE = binding.parse_assembly("").as_bitcode()
 
@@ -68,7 +69,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = read_checked(self._path(signature, context.codegen()))
+        compiled = read_checked(self.path(signature, context.codegen()))
         if compiled is None:
             return None
         # numba would refresh the whole context, which imports its compiler in most of a second.
@@ -86,9 +87,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
         module = result.library._get_module_for_linking()
         values = *module.functions, *module.global_variables
         symbols = {value.name for value in values if not value.is_declaration}
-        write_checked(self._path(signature, result.codegen), dumps((symbols, *result._reduce())))
+        write_checked(self.path(signature, result.codegen), dumps((symbols, *result._reduce())))
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: Any, codegen: Any) -> Path:
         function = self._function
         assert function.__closure__ is None, "what a kernel closes over is not part of its key"
         key = function.__module__, str(signature), codegen.magic_tuple(), _VERSIONS

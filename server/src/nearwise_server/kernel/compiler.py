@@ -6,18 +6,17 @@ from typing import Any, cast
 import numba
 from numba.core.typing.templates import infer_global
 
-from nearwise_server.kernel.cache import KernelCache
+from nearwise_server.kernel.dispatch import HELPERS, Kernel
+from nearwise_server.kernel.pipeline import Helper
 
 # Never fastmath: bounds and scores must round alike.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-# numba refers to these only weakly.
-_COMPILED: list[object] = []
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _cached[Function: Callable[..., Any]](function: Function, nogil: bool) -> Function:
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, Kernel(function, _OPTIONS | {"nogil": nogil}))
 
 
 def _callable_from_kernels[Function: Callable[..., Any]](
@@ -28,11 +27,8 @@ def _callable_from_kernels[Function: Callable[..., Any]](
     numba's `register_jitable` would compile it again for each kind of caller.
     """
     if not numba.config.DISABLE_JIT:
-        compiled = numba.njit(forceinline=forceinline, no_cpython_wrapper=True, **_OPTIONS)(
-            function
-        )
-        infer_global(function, numba.typeof(compiled))
-        _COMPILED.append(compiled)
+        HELPERS[function] = Helper(function, _OPTIONS | {"forceinline": forceinline})
+        infer_global(function, numba.typeof(HELPERS[function]))
     return function
 
 
@@ -51,14 +47,9 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
     return _callable_from_kernels(function, forceinline=False)
 
 
-def spliced[Function: Callable[..., Any]](function: Function) -> Function:
-    """Let one kernel or helper call a function that itself calls much.
-
-    numba optimises all callees anew at each level of calls, so each level costs seconds.
-    """
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
-
-
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function that is small or sits in a hot loop."""
     return _callable_from_kernels(function, forceinline=True)
+
+
+spliced = inline

@@ -70,6 +70,13 @@ def _numba_type(hint: Any) -> Any:
     )
 
 
+def argument_type(hint: Any) -> Any:
+    """What a kernel is passed for that annotation, if it tells. Here an array keeps its length."""
+    if hasattr(hint, "__metadata__"):
+        return getattr(types, hint.__metadata__[0])[::1]
+    return getattr(hint, "_numba_type_", _SCALARS.get(hint))
+
+
 def _scalar_property(code: str, offset: int) -> property:
     packer = struct.Struct(code)
     return property(

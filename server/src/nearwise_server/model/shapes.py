@@ -174,9 +174,10 @@ def locate(
     for wrapping in _wrapping(coordinates, owners, planar):
         position[wrapping] = point_on(paths_of(geometries[[wrapping]], planar))
         measurable[wrapping] = False
-    inner, found = shapely.get_coordinates(
-        shapely.point_on_surface(geometries[measurable]), return_index=True
-    )
+    # A vertex that is large enough to overflow is refused later too.
+    with np.errstate(invalid="ignore", over="ignore"):
+        on_surface = shapely.point_on_surface(geometries[measurable])
+    inner, found = shapely.get_coordinates(on_surface, return_index=True)
     position[np.flatnonzero(measurable)[found]] = inner
     wkb = np.full(len(geometries), None, object)
     wkb[is_shape] = shapely.to_wkb(geometries[is_shape], output_dimension=2)
