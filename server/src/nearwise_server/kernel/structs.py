@@ -127,7 +127,9 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         cls.hints = hints = inspect.get_annotations(cls, eval_str=True)
-        cls._numba_type_ = _StructType(cls.__name__, {n: _numba_type(h) for n, h in hints.items()})
+        # numba knows types by name, so two Structs of one name would share a layout.
+        full_name = f"{cls.__module__}.{cls.__qualname__}"
+        cls._numba_type_ = _StructType(full_name, {n: _numba_type(h) for n, h in hints.items()})
         codes = [{float: "d", bool: "?7x"}.get(hint, "q") for hint in hints.values()]
         scope = {"_array": array, "_pack": struct.Struct("".join(codes)).pack}
         parameters, kept, words = [], [], []
