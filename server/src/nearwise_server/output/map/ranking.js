@@ -48,8 +48,10 @@ function matchesOf(row, wish) {
     .filter((column) => data.matches[column].present[row])
     .map((column) => {
       const own = data.matches[column];
-      const [name, point] = [own.names(row) || "the point", pointOf(own, row)];
-      return { row, wish, name, point, distance: own.distances[row], score: own.scores[row], route: routeOf(row, column) };
+      const route = routeOf(row, column);
+      // A walk may reach a shape elsewhere than at its nearest point.
+      const point = route?.at(-1) ?? pointOf(own, row);
+      return { row, wish, point, route, name: own.names(row) || "the point", distance: own.distances[row], score: own.scores[row] };
     });
 }
 
