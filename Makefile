@@ -26,8 +26,10 @@ pins:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# pip would compile bytecode on one core, and for the libraries' own tests too.
 .venv/demo-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[geo]'
+	$(INSTALL) --no-compile --editable '.[geo]'
+	$(BIN)/python -m compileall -q -j 0 -x /tests/ .venv/lib
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python

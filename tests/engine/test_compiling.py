@@ -10,9 +10,6 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from nearwise_server.precompile import warm_up
-from nearwise_server.search.plans.slices import _run_slice
-
 # `large` notes each process that compiles it, and then waits for as long as the file `hold` exists.
 KERNELS = f"""
 import os, pathlib, time
@@ -157,6 +154,17 @@ def test_no_child_is_started_where_the_cache_cannot_be_written(folder):
     assert compilers(folder) == [run.pid]
 
 
-def test_the_search_is_called_as_its_annotations_say():
-    warm_up()
-    assert _run_slice.signatures == [_run_slice.declared]
+PRECOMPILED = """
+import runpy, nearwise_server.serving.worker, nearwise_server.store.live
+from nearwise_server.kernel.dispatch import _KERNELS
+runpy.run_path(nearwise_server.precompile.__file__, run_name="__main__")
+print([kernel for kernel in _KERNELS if not kernel.signatures])
+largest = max(_KERNELS, key=lambda kernel: kernel.size)
+print(largest.__name__, largest.signatures == [largest.declared])
+"""
+
+
+def test_precompiling_leaves_no_kernel_out_and_the_largest_can_be_compiled_ahead():
+    command, environment = [sys.executable, "-c", PRECOMPILED], {"NUMBA_DISABLE_JIT": "0"}
+    printed = subprocess.check_output(command, env=os.environ | environment, text=True)
+    assert printed.splitlines() == ["[]", "_run_slice True"]

@@ -1,6 +1,8 @@
+import numba
 import numpy as np
 import pytest
 
+from nearwise_server.kernel.structs import Struct
 from nearwise_server.search.selection import EVERYTHING, selected_share
 from tests.engine.running import snapshot_of
 
@@ -16,3 +18,12 @@ def test_an_assigned_array_reaches_the_kernels_or_is_refused():
             circle.centre = wrong
     assert selected_share(circle, objects) == 1
     assert not EVERYTHING.radius and not EVERYTHING.centre.any()
+
+
+def test_structs_of_one_name_keep_their_own_layouts():
+    def made_in(module, *fields):
+        body = {"__module__": module, "__annotations__": dict.fromkeys(fields, int)}
+        return type("Twin", (Struct,), body)(first=1, second=2)
+
+    read = numba.njit(lambda twin: twin.first)
+    assert read(made_in("a", "first", "second")) == read(made_in("b", "second", "first")) == 1

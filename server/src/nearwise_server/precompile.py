@@ -9,20 +9,25 @@ import pyarrow as pa
 from nearwise_server.index.anchoring import find_anchors
 from nearwise_server.index.proximity import encoded, loosen, view_proximity
 from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.streets import StreetIndex
 from nearwise_server.model.changes import Upsert
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.model.rows import Box, Kind, Rows
+from nearwise_server.model.streets import STREETS_SCHEMA, Streets
 from nearwise_server.rpc.wire.hit_encoding import as_messages
 from nearwise_server.search.search import Search
 
 
 def warm_up() -> None:
-    """All that a server of plain files needs."""
-    search = Search(_tiny_snapshot(), Query([Preference('word "name"')], bbox=Box(-1, -1, 1, 1)))
-    while not search.done:
-        if hits := search.advance():
-            list(as_messages(hits))
-    search.close()
+    """All that a server of plain files needs, unless it has streets."""
+    _search(_tiny_snapshot(), Query([Preference('word "name"')], bbox=Box(-1, -1, 1, 1)))
+
+
+def warm_up_walks() -> None:
+    segment = [[1], [2], [0.0], [0.0], [0.01], [0.0], [True]]
+    streets = StreetIndex.build("streets", Streets(pa.table(segment, schema=STREETS_SCHEMA)))
+    query = Query([Preference("word")], walk=True, routes=True)
+    _search(_tiny_snapshot().with_streets(streets), query)
 
 
 def warm_up_writes() -> None:
@@ -32,6 +37,14 @@ def warm_up_writes() -> None:
     tree, index = objects.parts[0].segment.object_tree, features.parts[0].segment.inverted_file
     find_anchors(tree, objects.objects)
     loosen(view_proximity(encoded(np.zeros(1)), 1), tree, index, np.zeros(1, np.int32), False, 1)
+
+
+def _search(snapshot: Snapshot, query: Query) -> None:
+    search = Search(snapshot, query)
+    while not search.done:
+        if hits := search.advance():
+            list(as_messages(hits))
+    search.close()
 
 
 def _tiny_snapshot() -> Snapshot:
@@ -47,5 +60,6 @@ def _compile_the_reader_of_extracts() -> None:
 
 if __name__ == "__main__":
     warm_up()
+    warm_up_walks()
     warm_up_writes()
     _compile_the_reader_of_extracts()

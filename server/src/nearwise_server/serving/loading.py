@@ -37,12 +37,14 @@ Load = Callable[[], Loaded] | FileLoad
 
 
 def load_kernels(progress: Progress, for_writes: bool = False) -> None:
-    progress("loading the search kernels (the first run compiles them, which takes a minute)")
-    from nearwise_server.precompile import warm_up, warm_up_writes
+    progress("loading the search kernels (the first run compiles them, in about half a minute)")
+    from nearwise_server.precompile import warm_up, warm_up_walks, warm_up_writes
 
     warm_up()
     if for_writes:
         warm_up_writes()
+        # A store may be given streets at any time.
+        warm_up_walks()
 
 
 def index_files(

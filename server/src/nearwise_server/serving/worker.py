@@ -21,6 +21,7 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.ingest.street_coverage import report_on
 from nearwise_server.kinds.vocabulary import load_table
 from nearwise_server.model.errors import UserError
+from nearwise_server.precompile import warm_up_walks
 from nearwise_server.rpc.access import Access
 from nearwise_server.rpc.service import Service
 from nearwise_server.rpc.shared_memory import Shared
@@ -185,7 +186,10 @@ class Worker:
             if not self._settings.no_cache:
                 with suppress(OSError):
                     KEEPER.folder = private_folder("proximities")
-            self.service.published(self._index(), None)
+            snapshot = self._index()
+            if snapshot.streets:
+                warm_up_walks()
+            self.service.published(snapshot, None)
 
 
 def _log_streets(snapshot: Snapshot) -> None:
