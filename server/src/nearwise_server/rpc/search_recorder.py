@@ -44,6 +44,7 @@ class SearchRecorder:
         record.observe(metrics.FEATURES_PRUNED, stats.features_pruned)
         record.observe(metrics.FEATURES_EXPANDED, stats.features_expanded)
         record.observe(metrics.NN_EXPANSIONS, stats.nn_expansions)
+        record.observe(metrics.JUNCTIONS_SETTLED, stats.junctions_settled)
         record.observe(metrics.COMPUTE, stats.compute_seconds)
         if stats.compute_seconds >= self._settings.slow_query:
             self._log_slow(responses, stats)
