@@ -12,15 +12,19 @@ import resource
 import sys
 import tempfile
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import grpc
+import pyarrow as pa
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from benchmarks.harness import health_check, print_table, running_server
 from nearwise.v1 import data_pb2, query_pb2, ranking_pb2
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
+from nearwise_server.model.streets import STREETS_SCHEMA, Streets
+from nearwise_server.store import open_store
 
 # A bug, a hang and a crash.
 FAILURES = {"INTERNAL", "UNKNOWN", "DEADLINE_EXCEEDED", "UNAVAILABLE"}
@@ -43,6 +47,7 @@ TEXTS = [
 TEXTS += [
     "flats",
     "places",
+    "streets",
     "price",
     "open",
     "note",
@@ -89,6 +94,18 @@ def row(rng: random.Random, row_id: str) -> data_pb2.Row:
     )
 
 
+def store_with_streets(folder: Path) -> str:
+    """A grid over the square in which the rows lie."""
+    segments = [
+        (10 * x + y, 10 * (x + dx) + y + dy, x / 8, y / 8, (x + dx) / 8, (y + dy) / 8, x != 3)
+        for x, y, (dx, dy) in product(range(8), range(8), [(0, 1), (1, 0)])
+    ]
+    table = pa.table(list(zip(*segments, strict=True)), schema=STREETS_SCHEMA)
+    with open_store(path := str(folder / "store"), create=True) as store:
+        store.import_rows("streets", Streets(table), replace=False)
+    return path
+
+
 def seed_store(channel: grpc.Channel) -> None:
     stub, rng = NearwiseServiceStub(channel), random.Random(0)
     for name, kind in (("flats", "KIND_OBJECTS"), ("places", "KIND_FEATURES")):
@@ -109,7 +126,10 @@ def sound_request(rng: random.Random) -> tuple[str, Message]:
         {"attribute": "id", "operator": "OPERATOR_IN", "values": [{"text": "f1"}]},
         {"attribute": "name", "operator": "OPERATOR_MISSING"},
     ]
+    walk = rng.random() < 0.4
     search = query_pb2.SearchRequest(
+        walk=walk,
+        routes=walk and rng.random() < 0.5,
         objects="flats",
         preferences=preferences,
         where=rng.choice([[], [condition], [{"any_of": {"conditions": either}}]]),
@@ -141,7 +161,7 @@ def extreme_value(rng: random.Random, field: FieldDescriptor) -> object:
     if field.name in ("shape", "within"):
         return rng.choice(SHAPES)
     if field.containing_type.name == "DropCollectionRequest":
-        return rng.choice([text for text in TEXTS if text not in ("flats", "places")])
+        return rng.choice([text for text in TEXTS if text not in ("flats", "places", "streets")])
     return rng.choice(
         {
             field.TYPE_BYTES: [b"", b"\x01\x01\x00\x00\x00" + bytes(16), b"\xff" * 100],
@@ -230,7 +250,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        running_server("--store", Path(folder, "store")) as server,
+        running_server("--store", store_with_streets(Path(folder))) as server,
         grpc.insecure_channel(server.address, [("grpc.max_receive_message_length", -1)]) as channel,
     ):
         cap = arguments.memory_mib << 20

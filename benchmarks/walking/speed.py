@@ -210,10 +210,10 @@ class _Comparison(ExitStack):
             [name, ms, ms / medians["gRPC"], _typical_error(scores[name], scores["gRPC"])]
             for name, ms in medians.items()
         ]
-        for ours, theirs in zip(scores["gRPC"], scores["SciPy"], strict=True):
-            _check(ours, theirs)
         header = ["", "median ms", "÷ gRPC", "a score's median error, %"]
         print_table(f"{self._name}: the whole ranking on foot, as an Arrow table", header, rows)
+        for ours, theirs in zip(scores["gRPC"], scores["SciPy"], strict=True):
+            _check(ours, theirs)
 
 
 def _typical_error(found: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:

@@ -1,9 +1,9 @@
-from benchmarks.fuzz import FAILURES, fuzz, seed_store
+from benchmarks.fuzz import FAILURES, fuzz, seed_store, store_with_streets
 from tests.serving import ask, serving
 
 
 def test_malformed_and_extreme_requests_cause_no_crash_hang_or_internal_error(tmp_path):
-    with serving(store=str(tmp_path / "store")) as served:
+    with serving(store=store_with_streets(tmp_path)) as served:
         seed_store(served.channel)
         outcomes = fuzz(served.channel, requests=600, seed=1)
         assert not FAILURES & outcomes.keys()

@@ -17,7 +17,9 @@ from nearwise import (
 )
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server import Engine
+from tests.client.support import code_blocks
 from tests.serving import ask, connect, hits_of
+from tests.street_maps import PATH, osm_xml
 from tests.walking.riverside import (
     ON_FOOT,
     ROUTE_ACROSS,
@@ -162,3 +164,12 @@ def test_a_page_keeps_the_streets_of_its_revision(client, nearwise, folder):
     assert distances(newer)["across"] == approx(1.2 * STEP)
     rest = client.search("supermarket", walk=True, resume_token=first.resume_token)
     assert distances(rest)["across"] == approx(ON_FOOT["across"], abs=0.01)
+
+
+def test_the_documented_example_runs(tmp_path, capsys):
+    shop, house = {"shop": "supermarket", "name": "Corner"}, {"building": "yes"}
+    nodes = {1: (6, 0), 2: (6.003, 0), 3: (6.003, 0.004), 4: (6, 0, house), 5: (6.003, 0.004, shop)}
+    (extract := tmp_path / "town.osm").write_text(osm_xml(nodes, [([1, 2, 3], PATH)]))
+    [example] = code_blocks("walking.md", "python")
+    exec(example.replace("aachen.osm.pbf", str(extract)).replace("way/97546235", "node/4"), {})
+    assert capsys.readouterr().out == "Corner: 778 m, 3 points\nCorner: 556 m, 0 points\n"
