@@ -11,7 +11,7 @@ import numpy as np
 from nearwise_server.index.inverted_file import InvertedFile, feature_bounds, posting_of
 from nearwise_server.index.neighbors import ANY, next_neighbor
 from nearwise_server.index.object_tree import ObjectSet, object_bounds
-from nearwise_server.kernel.compiler import bulk_kernel, helper, spliced
+from nearwise_server.kernel.compiler import bulk_kernel, helper, inline
 from nearwise_server.kernel.structs import Floats32, Ints32, Struct, local_ints
 from nearwise_server.spatial.chords import arc, chord
 from nearwise_server.spatial.forest import (
@@ -111,7 +111,7 @@ def _lower_features(gaps: Gaps, index: InvertedFile, objects: ObjectSet, lowered
     return count
 
 
-@spliced
+@inline
 def _gap(
     index: InvertedFile, feature: int, objects: ObjectSet, limit: float, hint: int
 ) -> tuple[float, int]:

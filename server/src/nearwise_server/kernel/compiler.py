@@ -50,6 +50,3 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function that is small or sits in a hot loop."""
     return _callable_from_kernels(function, forceinline=True)
-
-
-spliced = inline

@@ -1,8 +1,11 @@
 """Distance to lines and areas. Each shape is a tree over the edges of its outline."""
 
+import math
+
 import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.lanes import either
 from nearwise_server.kernel.structs import (
     Bytes,
     Floats,
@@ -31,8 +34,10 @@ from nearwise_server.spatial.geometry import (
     Point,
     between,
     dot,
+    larger,
     part_way,
     point_at,
+    smaller,
 )
 
 # What joins a vertex to the next one.
@@ -94,7 +99,7 @@ def nearest_point(outlines: Outlines, shape: int, point: Point) -> Point:
     start, size, first_cell = _tree_of(outlines, shape)
     nodes, keys, chords = local_ints(), local_floats(), local_floats()
     nodes[0], keys[0], top = pack_node(height(size), 0), 0.0, 1
-    best, least = point, np.inf
+    best, least_square, least = point, np.inf, np.inf
     while top:
         top -= 1
         if keys[top] >= least:
@@ -104,8 +109,10 @@ def nearest_point(outlines: Outlines, shape: int, point: Point) -> Point:
         if level == 1:
             for vertex in range(start + first, start + first + count):
                 candidate = _nearest_on_edge(outlines, vertex, point)
-                if between(point, candidate) < least:
-                    best, least = candidate, between(point, candidate)
+                square = dot(point, candidate, candidate)
+                best = _either_point(square < least_square, candidate, best)
+                least_square = smaller(square, least_square)
+            least = math.sqrt(least_square)
             continue
         cell = first_cell + cell_of(size, level - 1, first)
         block_chords(outlines.boxes, cell, count, place, chords)
@@ -166,12 +173,16 @@ def _tree_of(outlines: Outlines, shape: int) -> tuple[int, int, int]:
 @inline
 def _nearest_on_edge(outlines: Outlines, vertex: int, point: Point) -> Point:
     a = point_at(outlines.vertices, vertex)
-    if outlines.joins[vertex] == NOTHING:
-        return a
-    b = point_at(outlines.vertices, vertex + 1)
-    along = dot(a, point, b)
-    # The far end is the next vertex's to offer.
-    return part_way(a, b, along / dot(a, b, b)) if 0 < along < dot(a, b, b) else a
+    b = point_at(outlines.vertices, vertex + (outlines.joins[vertex] != NOTHING))
+    along, whole = dot(a, point, b), dot(a, b, b)
+    # The far end is the next vertex's to offer. No branches, as they could not be predicted.
+    return part_way(a, b, either((along > 0) & (along < whole), along / larger(whole, 1e-300), 0.0))
+
+
+@inline
+def _either_point(condition: bool, one: Point, other: Point) -> Point:
+    x, y = either(condition, one.x, other.x), either(condition, one.y, other.y)
+    return Point(x, y, either(condition, one.z, other.z))
 
 
 @inline

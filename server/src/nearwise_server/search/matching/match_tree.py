@@ -12,7 +12,7 @@ import numpy as np
 
 from nearwise_server.index.inverted_file import WEIGHT_STEPS, is_pile
 from nearwise_server.index.pairing import PairedPart
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
@@ -108,7 +108,7 @@ def plant_roots(state: State, wish: Wish) -> None:
                 wish.root_count += 1
 
 
-@spliced
+@inline
 def children_of(state: State, wish: Wish, slot: int) -> int:
     """The first slot of a node's children, or -1 after setting `state.stalled`."""
     link = state.scratch.tree.links[slot]

@@ -10,7 +10,7 @@ from nearwise_server.index.neighbors import FIRST as FIRST_NEIGHBOR
 from nearwise_server.index.neighbors import Neighbor, next_neighbor
 from nearwise_server.index.object_tree import object_bounds
 from nearwise_server.kernel.bits import has_bit, set_bit
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import local_floats
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import (
@@ -44,7 +44,7 @@ def start_features(state: State) -> None:
         _queue(state, Entry(_score(state, wish, slot, 0.0), 0.0, NO_OBJECT, slot))
 
 
-@spliced
+@inline
 def step_features(state: State) -> None:
     queue, wish = state.scratch.queue, state.wishes[0]
     if not queue.size or not is_viable(state, first_entry(queue).log_score):
@@ -62,7 +62,7 @@ def step_features(state: State) -> None:
         _walk(state, wish, entry.item, FIRST_NEIGHBOR)
 
 
-@spliced
+@inline
 def _split(state: State, wish: Wish, entry: Entry) -> None:
     scratch, tree, slot = state.scratch, state.scratch.tree, entry.item
     was_closed = tree.links[slot] == CLOSED
@@ -95,7 +95,7 @@ def _split(state: State, wish: Wish, entry: Entry) -> None:
     state.work += 8 * count
 
 
-@spliced
+@inline
 def _settle(state: State, wish: Wish, entry: Entry) -> None:
     """Send the top walk's object if this is its best walk, and take the walk a step on."""
     scratch, number, slot = state.scratch, entry.object, entry.item

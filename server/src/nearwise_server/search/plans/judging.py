@@ -4,7 +4,7 @@ import numpy as np
 
 from nearwise_server.index.distance import worst_case
 from nearwise_server.kernel.bits import take_lowest_bit
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.plans.child_bounds import is_covered
@@ -73,7 +73,7 @@ def _is_worth_bounding(state: State, wish: Wish) -> bool:
     return not (is_nearest or state.exhaustive or is_covered(wish) or has_field(wish))
 
 
-@spliced
+@inline
 def _share_probes(state: State, which: int) -> None:
     """Once a second object of a leaf needs a wish, one descent serves all the rest."""
     wish, part = state.wishes[which], state.objects.parts[state.split_part]
@@ -87,7 +87,7 @@ def _share_probes(state: State, which: int) -> None:
         wish.has_leaf = not state.stalled
 
 
-@spliced
+@inline
 def _best_case(
     state: State, wish: Wish, place: Bounds, number: int, floor: float, on_foot: bool
 ) -> Best:

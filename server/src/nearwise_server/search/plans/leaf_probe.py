@@ -10,11 +10,11 @@ import numpy as np
 
 from nearwise_server.index.distance import (
     bound_cells,
-    bound_postings,
     is_plain,
     lower_bound,
     plain_distance,
 )
+from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.object_tree import ObjectPart
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
@@ -166,7 +166,12 @@ def _offer_block(
         bound, tied[at] = lower_bound(leaf.box, Bounds(point, point)), 0
         reaching |= _reaches(wish, rule, tree.ceilings[first_slot + at], bound, worst) << at
         far |= (not is_plain(leaf.box, point, state.objects.planar)) << at
-    offered = (reaching | shapes) & ((1 << count) - 1)
+    offered, left = reaching & ~shapes & ((1 << count) - 1), shapes & ((1 << count) - 1)
+    while left:
+        at, left = take_lowest_bit(left)
+        box = feature_bounds(index, as_int(index.postings.features[first + at]))
+        bound = lower_bound(leaf.box, box)
+        offered |= _reaches(wish, rule, tree.ceilings[first_slot + at], bound, worst) << at
     plain = 0 if wish.exclude_same_id else offered & ~(shapes | far)
     left = plain
     while left:
@@ -212,24 +217,28 @@ def _offer_singly(
     """
     tree = state.scratch.tree
     index = wish.pairing.parts[about(tree, first_slot, PART)].part.index
-    first, count = about(tree, first_slot, FIRST), about(tree, first_slot, SIZE)
-    bounds, values, ties = local_floats(), local_floats(), local_floats()
+    # By each of the features in turn, and then by lane.
+    slots, values, ties, count = local_ints(), local_floats(), local_floats(), 0
+    while features:
+        at, features = take_lowest_bit(features)
+        feature = as_int(index.postings.features[about(tree, first_slot, FIRST) + at])
+        box, ceiling = feature_bounds(index, feature), tree.ceilings[first_slot + at]
+        for lane in range(FANOUT):
+            merit = merit_of(wish, rule, ceiling, lower_bound(_place(leaf, lane), box))
+            values[FANOUT * count + lane], ties[FANOUT * count + lane] = merit
+        slots[count] = first_slot + at
+        count += 1
+    state.work += FANOUT * count // 2
     for lane in range(FANOUT):
-        place, best = _place(leaf, lane), _best(wish, leaf, lane)
-        if best.value == np.inf:
-            continue
-        state.work += FANOUT // 2
-        bound_postings(index, first, count, place, bounds)
-        likeliest = 0
+        place, best, likeliest = _place(leaf, lane), _best(wish, leaf, lane), 0
         for at in range(count):
-            ceiling = tree.ceilings[first_slot + at] if features >> at & 1 else -np.inf
-            values[at], ties[at] = merit_of(wish, rule, ceiling, bounds[at])
-            likeliest = at if values[at] > values[likeliest] else likeliest
-        for turn in range(count):
+            is_likelier = values[FANOUT * at + lane] > values[FANOUT * likeliest + lane]
+            likeliest = at if is_likelier else likeliest
+        for turn in range(count if values[FANOUT * likeliest + lane] >= best.value else 0):
             at = likeliest if turn == 0 else 0 if turn == likeliest else turn
-            if best.slot != first_slot + at and may_win(Merit(values[at], ties[at]), 0, best):
-                number = leaf.first_number + lane
-                best = offer(state, wish, rule, place, number, first_slot + at, best)
+            merit = Merit(values[FANOUT * at + lane], ties[FANOUT * at + lane])
+            if best.slot != slots[at] and may_win(merit, 0, best):
+                best = offer(state, wish, rule, place, leaf.first_number + lane, slots[at], best)
         leaf.values[lane], leaf.ties[lane], leaf.slots[lane] = best.value, best.tie, best.slot
 
 

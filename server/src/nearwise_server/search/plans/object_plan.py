@@ -9,7 +9,7 @@ import numpy as np
 
 from nearwise_server.index.object_tree import ObjectPart, first_by_id, node_bounds, part_index
 from nearwise_server.kernel.bits import has_bit, take_lowest_bit
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import bits_of, either, spread
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.search.matching.match_tree import highest_ceiling
@@ -74,7 +74,7 @@ def start_objects(state: State) -> None:
             _queue_node(state, part, level, root, part.first, keys)
 
 
-@spliced
+@inline
 def step_objects(state: State) -> None:
     if state.next_candidate < state.candidate_count:
         number = state.candidates[state.next_candidate]
@@ -92,7 +92,7 @@ def step_objects(state: State) -> None:
         state.split_lanes = others
 
 
-@spliced
+@inline
 def _take_first(state: State) -> None:
     """Send the first entry if it is an object. Of a node, take the children that come first."""
     queue, notes, tally = state.scratch.queue, state.scratch.notes.values, state.scratch.tally
@@ -122,7 +122,7 @@ def _take_first(state: State) -> None:
         state.wishes[which].probed, state.wishes[which].has_leaf = 0, False
 
 
-@spliced
+@inline
 def _judge(state: State, which: int, level: int, index: int) -> None:
     """Queue a node or an object, unless it cannot hold a hit."""
     objects, part = state.objects, state.objects.parts[which]

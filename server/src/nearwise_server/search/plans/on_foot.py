@@ -6,7 +6,7 @@ field would, the field takes over. It spreads only as far as the objects that ar
 
 import numpy as np
 
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.search.matching.match_tree import count_expansion
 from nearwise_server.search.plans.child_bounds import just_short_of
@@ -43,7 +43,7 @@ def close_rule(wish: Wish) -> Rule:
     return Rule(wish.neighborhood, wish.radius, wish.many, CLOSE, False)
 
 
-@spliced
+@inline
 def best_on_foot(state: State, wish: Wish, place: Bounds, number: int, floor: float) -> Best:
     """As `probe`.
 

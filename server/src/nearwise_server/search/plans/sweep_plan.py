@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise_server.index.object_tree import ObjectPart, part_index
 from nearwise_server.kernel.bits import take_lowest_bit
-from nearwise_server.kernel.compiler import inline, spliced
+from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.lanes import store_lanes
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Neighborhood
@@ -26,7 +26,7 @@ from nearwise_server.spatial.forest import FANOUT, SHIFT, height
 from nearwise_server.spatial.geometry import bounds_at
 
 
-@spliced
+@inline
 def step_sweep(state: State) -> None:
     """Score what the piece has of one leaf."""
     if state.next_swept >= state.end_swept:
@@ -69,7 +69,7 @@ def step_sweep(state: State) -> None:
     state.next_swept = end
 
 
-@spliced
+@inline
 def _finish_each(
     state: State, wish: Wish, rule: Rule, part: ObjectPart, first_row: int, lanes: int
 ) -> None:

@@ -191,6 +191,8 @@ def _put_matches(
         if not match:
             prefetch(base_objects.positions, 3 * _coming(objects, hit, base_objects.size) + 1)
             prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
+        if wish.walks:
+            prefetch(found.walked, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
     for hit in range(start, start + count):
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
         if features[hit] >= 0:

@@ -6,7 +6,7 @@ low θ starts late, so that it seldom gets far only to be overtaken.
 
 import numpy as np
 
-from nearwise_server.kernel.compiler import helper, inline, spliced
+from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import (
@@ -88,7 +88,7 @@ def _slot_after(tree: MatchTree, slot: int) -> int:
     return -1
 
 
-@spliced
+@inline
 def step_fields(state: State) -> None:
     """Seed every field, or else spread each to its end."""
     for which in range(state.wish_count):

@@ -6,6 +6,7 @@ A bucket is read in any order, so a label may be kept and then bettered. That on
 import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.search.plans.walking.labels import (
     NO_DOOR,
@@ -18,10 +19,10 @@ from nearwise_server.search.plans.walking.labels import (
     put_before,
     put_label,
 )
-from nearwise_server.search.spreads import BUCKETS, Spread
+from nearwise_server.search.spreads import BUCKETS, LABEL_WORDS, Spread
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import smaller
-from nearwise_server.spatial.network import junction_at, to_end
+from nearwise_server.spatial.network import Network, junction_at, to_end
 
 BUCKET_METRES = 16.0
 _MOST_HEAD_START = 1e5
@@ -79,7 +80,8 @@ def spread_past(state: State, wish: Wish, spread: Spread, distance: float) -> No
             first, end = network.link_starts[label.place], network.link_starts[label.place + 1]
         if must_stop(state, spread, end - first, work_limit):
             return
-        spread.buckets[bucket] = next_of(spread, number)
+        spread.buckets[bucket] = following = next_of(spread, number)
+        _prefetch(network, spread, following)
         state.work += _LABEL_WORK + spread.wanted
         if _due_at(state, spread, label) >= spread.frontier + BUCKET_METRES:
             spread.aside = put_before(spread, number, spread.aside)
@@ -99,6 +101,18 @@ def spread_past(state: State, wish: Wish, spread: Spread, distance: float) -> No
                 add_label(state, spread, onward)
     if not spread.waiting:
         spread.frontier = np.inf
+
+
+@inline
+def _prefetch(network: Network, spread: Spread, number: int) -> None:
+    """Neighbours in a bucket are far apart on the map, so each would wait for its memory."""
+    if number:
+        place = label_at(spread, number).place
+        prefetch(spread.lengths, LABEL_WORDS * next_of(spread, number))
+        prefetch(spread.heads, place)
+        link = as_int(network.link_starts[min(place, network.junction_count)])
+        prefetch(network.link_targets, link)
+        prefetch(network.link_lengths, link)
 
 
 @inline
