@@ -9,7 +9,7 @@ from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.structs import Floats, Floats32, as_int
 from nearwise_server.spatial.chords import SHORT_CHORD, arc, chord, inside_out, short_arc
 from nearwise_server.spatial.forest import block_chords
-from nearwise_server.spatial.geometry import Bounds, Point, bounds_at, point_at
+from nearwise_server.spatial.geometry import Bounds, Point, between, bounds_at, point_at
 from nearwise_server.spatial.outlines import Outlines, nearest_point, shape_chord, shape_of
 
 
@@ -85,9 +85,11 @@ def plain_distance(place: Point, feature: Point, planar: bool) -> float:
 
 
 @inline
-def reached_at(index: InvertedFile, feature: int, place: Point) -> Point:
-    """The point of the feature to which the distance from `place` is measured."""
-    shape = shape_of(index.outlines, feature)
+def reached_at(index: InvertedFile, feature: int, place: Point) -> tuple[Point, float]:
+    """The point of the feature that is nearest, and the same distance as `feature_distance`."""
+    shape, point = shape_of(index.outlines, feature), point_at(index.positions, feature)
+    length = chord(Bounds(place, place), feature_bounds(index, feature))
     if shape >= 0:
-        return nearest_point(index.outlines, shape, place)
-    return point_at(index.positions, feature)
+        point = nearest_point(index.outlines, shape, place)
+        length = max(length, between(place, point))
+    return point, arc(length, index.outlines.planar)

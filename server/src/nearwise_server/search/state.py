@@ -7,7 +7,7 @@ from nearwise_server.index.object_tree import ObjectSet
 from nearwise_server.index.pairing import Pairing
 from nearwise_server.index.proximity import Proximity
 from nearwise_server.kernel.strings import Strings, to_strings
-from nearwise_server.kernel.structs import Floats, Ints, Struct
+from nearwise_server.kernel.structs import Bytes, Floats, Ints, Struct
 from nearwise_server.model.limits import MOST_PREFERENCES
 from nearwise_server.model.query import SortKey
 from nearwise_server.search.conditions import Filter
@@ -29,6 +29,7 @@ COUNTS = (
 _NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
 _NO_PROXIMITIES: list[Proximity] = []
 _NO_NUMBERS: list[NumberTree] = []
+_NO_BITS = np.empty(0, np.uint8)
 _OWN_MATCHES = np.arange(MOST_PREFERENCES)
 
 
@@ -79,6 +80,9 @@ class Walk(Struct):
     next_root: int = 0
     next_slot: int = 0
     next_door: int = 0
+    # See plans/walking/neighbours.py: a bit for each object, which holds only if visits are left.
+    neighbours: Bytes = _NO_BITS
+    visits_left: int = 0
 
 
 _NO_GROUND, _NO_WALK = Ground(network=NO_NETWORK, doors=[]), Walk(doors=[], field=Spread())

@@ -157,7 +157,9 @@ def make_fields(
 ) -> list[State]:
     """The first state that it returns can be swept. With the others, it has the counts."""
     seeded = whole.copy().set(
-        wishes=with_new_fields(whole.wishes), scratch=borrow_scratch(0), plan=SEEDING
+        wishes=with_new_fields(whole.wishes, whole.objects.size),
+        scratch=borrow_scratch(0),
+        plan=SEEDING,
     )
     _run(seeded.set(found=seeded.scratch.found), is_closed)
     rest = seeded.copy().set(plan=SPREADING, done=False, wish_count=1, **dict.fromkeys(COUNTS, 0))

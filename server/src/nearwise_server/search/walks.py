@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.streets import MOST_DOORS, StreetIndex
+from nearwise_server.kernel.bits import no_bits
 from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.query import Query
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.scratch import bytes_of
 from nearwise_server.search.spreads import Spread, make_room_in
 from nearwise_server.search.state import Ground, State, Walk, Wish
+from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.joining import NO_DOORS, Doors, join
 from nearwise_server.spatial.outline_building import no_outlines
 
@@ -89,12 +91,18 @@ def put_on_ground(state: State, streets: StreetIndex, doors: list[Doors]) -> Non
         scratch.bytes = bytes_of(scratch)
 
 
-def with_new_fields(wishes: Sequence[Wish]) -> list[Wish]:
-    """Copies, for a sweep with a match tree of its own."""
+def with_new_fields(wishes: Sequence[Wish], swept_objects: int = 0) -> list[Wish]:
+    """Copies, for a sweep with a match tree of its own. One on threads says how many it has."""
     copies = [wish.copy() for wish in wishes]
     for wish in copies:
         if wish.walks:
-            wish.walk = Walk(doors=wish.walk.doors, field=Spread())
+            wish.walk = Walk(
+                doors=wish.walk.doors,
+                field=Spread(),
+                neighbours=no_bits(swept_objects + FANOUT),
+                # About what looking from every leaf would take.
+                visits_left=swept_objects // 2,
+            )
     return copies
 
 

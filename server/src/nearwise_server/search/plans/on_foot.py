@@ -6,7 +6,9 @@ field would, the field takes over. It spreads only as far as the objects that ar
 
 import numpy as np
 
+from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.search.matching.match_tree import count_expansion
 from nearwise_server.search.plans.child_bounds import just_short_of
@@ -27,6 +29,7 @@ from nearwise_server.search.plans.walking.fields import is_seeded, seed
 from nearwise_server.search.plans.walking.labels import label_at, next_of, offset_of, place_of_edge
 from nearwise_server.search.plans.walking.outing import ALONG, Join, object_join, set_out
 from nearwise_server.search.plans.walking.spreading import spread_past
+from nearwise_server.search.spreads import LABEL_WORDS
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Bounds, larger
 from nearwise_server.spatial.network import CLOSE, junction_at, to_end
@@ -59,7 +62,7 @@ def best_on_foot(state: State, wish: Wish, place: Bounds, number: int, floor: fl
         rule = Rule(wish.neighborhood, wish.radius, wish.many, np.inf, True)
         best = probe(state, wish, close_rule(wish) if uses_field else rule, place, number, floor)
         if uses_field or state.stalled:
-            return best if state.stalled else best_in_field(state, wish, number, best)
+            return best_in_field(state, wish, number, best)
         farthest = best.distance if best.slot >= 0 else 0.0
         for rank in range(state.scratch.top_count):
             farthest = larger(farthest, state.scratch.top.distances[rank])
@@ -82,11 +85,23 @@ def has_field(wish: Wish) -> bool:
     return walk.outings > walk.most_outings and walk.outing_work > _LEAST_OUTING_WORK
 
 
-@helper
+@inline
+def prefetch_labels(state: State, wish: Wish, first_number: int, lanes: int) -> None:
+    """Labels lie in the order in which they were reached, which is all over the map."""
+    network, field = state.ground.network, wish.walk.field
+    while lanes and is_seeded(wish):
+        lane, lanes = take_lowest_bit(lanes)
+        edge = object_join(state, first_number + lane).edge
+        for end in range(2):
+            label = as_int(field.heads[junction_at(network, edge, end)])
+            prefetch(field.lengths, LABEL_WORDS * label)
+
+
+@inline
 def best_in_field(state: State, wish: Wish, number: int, close: Best) -> Best:
     """Goes on from a probe with `close_rule`."""
     field, rule, start, best = wish.walk.field, rule_of(wish), object_join(state, number), close
-    if not is_seeded(wish):
+    if not (is_seeded(wish) or state.stalled):
         seed(state, wish)
     while not state.stalled:
         for way in range(ALONG + 1):

@@ -15,10 +15,11 @@ from nearwise_server.search.plans.child_bounds import bound_numbers
 from nearwise_server.search.plans.judging import total_distance
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
 from nearwise_server.search.plans.many import mean_of_top
-from nearwise_server.search.plans.on_foot import best_in_field, close_rule
-from nearwise_server.search.plans.probe import Rule, probe, put_best, rule_of, tally_best
+from nearwise_server.search.plans.on_foot import best_in_field, close_rule, prefetch_labels
+from nearwise_server.search.plans.probe import none_yet, probe, put_best, rule_of, tally_best
 from nearwise_server.search.plans.scoring import combined
 from nearwise_server.search.plans.threshold import is_unsent, is_viable, record
+from nearwise_server.search.plans.walking.neighbours import neighbour_lanes
 from nearwise_server.search.queue import Entry
 from nearwise_server.search.selection import OUTSIDE, is_selected, overlap
 from nearwise_server.search.state import State, Wish
@@ -56,11 +57,7 @@ def step_sweep(state: State) -> None:
             for lane in range(FANOUT):
                 state.scratch.leaf.slots[wish.first_lane + lane] = -1
         else:
-            rule = close_rule(wish) if wish.walks else rule_of(wish)
-            if wish.many == 1:
-                probe_leaf(state, wish, rule, part, first_row, lanes, -np.inf)
-            if wish.many > 1 or wish.walks:
-                _finish_each(state, wish, rule, part, first_row, lanes)
+            _find_bests(state, wish, part, first_row, lanes)
         if state.stalled:
             return
     for lane in range(FANOUT):
@@ -70,15 +67,20 @@ def step_sweep(state: State) -> None:
 
 
 @inline
-def _finish_each(
-    state: State, wish: Wish, rule: Rule, part: ObjectPart, first_row: int, lanes: int
-) -> None:
-    """What `probe_leaf` cannot do for all at once: many, and walks."""
-    scratch = state.scratch
-    while lanes and not state.stalled:
+def _find_bests(state: State, wish: Wish, part: ObjectPart, first_row: int, lanes: int) -> None:
+    """As `probe_leaf`, but also for many and for walks, which go object by object."""
+    scratch, rule, probed = state.scratch, rule_of(wish), lanes
+    if wish.walks:
+        rule, probed = close_rule(wish), neighbour_lanes(wish.walk, part.first + first_row, lanes)
+        prefetch_labels(state, wish, part.first + first_row, lanes)
+    if wish.many == 1 and probed:
+        probe_leaf(state, wish, rule, part, first_row, probed, -np.inf)
+    while lanes and (wish.walks or wish.many > 1) and not state.stalled:
         lane, lanes = take_lowest_bit(lanes)
-        number, best = part.first + first_row + lane, leaf_best(state, wish, lane)
-        if wish.many > 1:
+        number, best, scratch.top_count = part.first + first_row + lane, none_yet(-np.inf), 0
+        if probed >> lane & 1 and wish.many == 1:
+            best = leaf_best(state, wish, lane)
+        elif probed >> lane & 1:
             place = bounds_at(part.tree.positions, first_row + lane)
             best = probe(state, wish, rule, place, number, -np.inf)
         if wish.walks:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise_server.index.attributes import rare_entry
-from nearwise_server.index.distance import feature_distance, reached_at
+from nearwise_server.index.distance import reached_at
 from nearwise_server.index.inverted_file import FeaturePart
 from nearwise_server.index.object_tree import object_bounds, part_index
 from nearwise_server.index.pairing import paired_feature
@@ -34,6 +34,7 @@ from nearwise_server.search.results.returned import LIST, TEXT, Attributes, Part
 from nearwise_server.search.scratch import Found
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Point, from_space
+from nearwise_server.spatial.outlines import prefetch_shape
 
 _AHEAD = 32
 # The rows of `places`: each hit's place in `Found`, its object, and each match's feature.
@@ -193,14 +194,16 @@ def _put_matches(
             prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
         if wish.walks:
             prefetch(found.walked, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
+    for hit in range(start, start + count if base_features.outlines.shape_count else start):
+        prefetch_shape(base_features.outlines, _coming(features, hit, base_features.size - 1))
     for hit in range(start, start + count):
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
         if features[hit] >= 0:
             part, row = _feature_part(wish, as_int(features[hit]))
             place = object_bounds(state.objects, as_int(objects[hit]))
-            point = reached_at(part.index, row, place.low)
+            point, distance = reached_at(part.index, row, place.low)
             at = as_int(places[FOUND_ROW, hit]) * block.match_count + match
-            distance = found.walked[at] if wish.walks else feature_distance(part.index, row, place)
+            distance = found.walked[at] if wish.walks else distance
             relevance = found.relevances[at]
             log_theta = 0.0 if relevance == 1 else log_of(relevance)
             score = np.exp2(wish_log_s(wish, log_theta, distance))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise_server.index.distance import feature_distance, reached_at
+from nearwise_server.index.distance import reached_at
 from nearwise_server.index.object_tree import object_bounds
 from nearwise_server.index.pairing import PairedPart, paired_feature
 from nearwise_server.kernel.compiler import helper, inline, kernel
@@ -108,8 +108,7 @@ def _trace(
 ) -> None:
     index, doors, outing = paired.part.index, wish.walk.doors[paired.number], state.scratch.outing
     place = object_bounds(state.objects, number)
-    straight = feature_distance(index, feature, place)
-    end = reached_at(index, feature, place.low)
+    end, straight = reached_at(index, feature, place.low)
     if straight <= CLOSE:
         _put(routing, end)
         _put(routing, place.low)

@@ -6,6 +6,7 @@ low θ starts late, so that it seldom gets far only to be overtaken.
 
 import numpy as np
 
+from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Neighborhood
@@ -20,6 +21,7 @@ from nearwise_server.search.matching.match_tree import (
     highest_ceiling,
 )
 from nearwise_server.search.plans.walking.labels import Label, place_of_edge
+from nearwise_server.search.plans.walking.neighbours import mark_neighbours
 from nearwise_server.search.plans.walking.spreading import (
     add_label,
     must_stop,
@@ -76,6 +78,9 @@ def _seed_doors(state: State, wish: Wish, slot: int, work_limit: int) -> None:
         add_label(state, walk.field, Label(doors.connectors[door], slot, place, door))
         walk.next_door += 1
         state.work += 10
+    for part in range(state.objects.part_count if walk.visits_left > 0 else 0):
+        box = feature_bounds(paired.part.index, feature)
+        mark_neighbours(walk, state.objects.parts[part], box)
 
 
 @inline
