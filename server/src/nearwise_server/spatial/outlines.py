@@ -6,7 +6,6 @@ import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import either
-from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import (
     Bytes,
     Floats,
@@ -68,19 +67,6 @@ def shape_of(outlines: Outlines, feature: int) -> int:
 @inline
 def shape_bounds(outlines: Outlines, shape: int) -> Bounds:
     return Bounds(point_at(outlines.corners, 2 * shape), point_at(outlines.corners, 2 * shape + 1))
-
-
-@inline
-def prefetch_shape(outlines: Outlines, feature: int) -> None:
-    shape = shape_of(outlines, feature)
-    if shape >= 0:
-        start, size, first_cell = _tree_of(outlines, shape)
-        prefetch(outlines.corners, 6 * shape)
-        prefetch(outlines.joins, start)
-        for line in range(0, 3 * min(size, 2 * FANOUT), 8):
-            prefetch(outlines.vertices, 3 * start + line)
-        for side in range(6 if size > FANOUT else 0):
-            prefetch(outlines.boxes, 6 * first_cell + FANOUT * side)
 
 
 @helper

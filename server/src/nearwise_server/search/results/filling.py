@@ -34,11 +34,11 @@ from nearwise_server.search.results.returned import LIST, TEXT, Attributes, Part
 from nearwise_server.search.scratch import Found
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Point, from_space
-from nearwise_server.spatial.outlines import prefetch_shape
 
 _AHEAD = 32
-# The rows of `places`: each hit's place in `Found`, its object, and each match's feature.
-FOUND_ROW, OBJECT_ROW, FEATURES_ROW = range(3)
+# Rows of `places`: each hit's place in `Found`, its object, and each match's feature. The first
+# row lists the hits in the order in which to visit them.
+VISITS_ROW, FOUND_ROW, OBJECT_ROW, FEATURES_ROW = range(4)
 
 
 class Ranked(Struct):
@@ -61,7 +61,7 @@ def fill_block(
     """With the hits from `first` on, if it has room. Returns the bytes that it at least needs."""
     thread = release_gil(state.releases_gil)
     found, count = ranked.found, block.match_count
-    for hit in range(block.size):
+    for hit in places[VISITS_ROW]:
         places[FOUND_ROW, hit] = at = as_int(ranked.order[first + hit])
         places[OBJECT_ROW, hit] = found.objects[at]
         for match in range(count):
@@ -143,10 +143,10 @@ def _coming(numbers: Ints32, hit: int, limit: int) -> int:
 @helper
 def _put_own_numbers(state: State, found: Found, block: Block, places: Ints32) -> None:
     size, numbers, objects = block.size, block.numbers, state.objects
-    for hit in range(size):
+    for hit in places[VISITS_ROW]:
         numbers[layout.LOG_SCORE * size + hit] = found.log_scores[places[FOUND_ROW, hit]]
         numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[places[FOUND_ROW, hit]]
-    for hit in range(size):
+    for hit in places[VISITS_ROW]:
         part = objects.parts[part_index(objects, places[OBJECT_ROW, hit])]
         numbers[layout.X * size + hit] = part.x[places[OBJECT_ROW, hit] - part.first]
         numbers[layout.Y * size + hit] = part.y[places[OBJECT_ROW, hit] - part.first]
@@ -186,17 +186,17 @@ def _put_matches(
     first, planar = match_numbers(match) * size, block.planar
     base_objects, base_features = state.objects.parts[0].tree, wish.pairing.parts[0].part.index
     x, y, z = local_floats(), local_floats(), local_floats()
-    count = min(LOCAL_SIZE, size - start)
-    for hit in range(start, start + count):
+    count, visits = min(LOCAL_SIZE, size - start), places[VISITS_ROW]
+    for turn in range(count):
+        hit = as_int(visits[start + turn])
         prefetch(base_features.positions, 3 * _coming(features, hit, base_features.size) + 1)
         if not match:
             prefetch(base_objects.positions, 3 * _coming(objects, hit, base_objects.size) + 1)
             prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
         if wish.walks:
             prefetch(found.walked, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
-    for hit in range(start, start + count if base_features.outlines.shape_count else start):
-        prefetch_shape(base_features.outlines, _coming(features, hit, base_features.size - 1))
-    for hit in range(start, start + count):
+    for turn in range(count):
+        hit = as_int(visits[start + turn])
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
         if features[hit] >= 0:
             part, row = _feature_part(wish, as_int(features[hit]))
@@ -208,15 +208,15 @@ def _put_matches(
             log_theta = 0.0 if relevance == 1 else log_of(relevance)
             score = np.exp2(wish_log_s(wish, log_theta, distance))
             set_bit(block.data, bit_of(block, match, hit))
-        x[hit - start], y[hit - start], z[hit - start] = point
+        x[turn], y[turn], z[turn] = point
         numbers[first + layout.DISTANCE * size + hit] = distance
         numbers[first + layout.RELEVANCE * size + hit] = relevance
         numbers[first + layout.MATCH_SCORE * size + hit] = score
     for at in range(count):
         x[at], y[at] = from_space(Point(x[at], y[at], z[at]), planar)
     for at in range(count):
-        numbers[first + layout.MATCH_X * size + start + at] = x[at]
-        numbers[first + layout.MATCH_Y * size + start + at] = y[at]
+        numbers[first + layout.MATCH_X * size + visits[start + at]] = x[at]
+        numbers[first + layout.MATCH_Y * size + visits[start + at]] = y[at]
 
 
 @inline

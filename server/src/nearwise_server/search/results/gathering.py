@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearwise_server.model.query import Query
-from nearwise_server.search.results.filling import Ranked, fill_block
+from nearwise_server.search.results.filling import FEATURES_ROW, VISITS_ROW, Ranked, fill_block
 from nearwise_server.search.results.hits import (
     Block,
     Hits,
@@ -38,7 +38,9 @@ class Gatherer:
         capacity = min(size * self._hit_bytes, self._most_bytes)
         while True:
             block = self._new_block(size, capacity)
-            places = np.empty((2 + block.match_count, size), np.int32)
+            places = np.empty((FEATURES_ROW + block.match_count, size), np.int32)
+            # As found, which in a sweep is along the map, where neighbours share their matches.
+            places[VISITS_ROW] = ranked.order[first : first + size].argsort()
             needed = fill_block(
                 self._state, self._returned.attributes, ranked, first, block, places
             )
