@@ -59,6 +59,11 @@ def at_least(codes: Shorts, start: int) -> Lanes:
 
 
 @inline
+def one_at_least(code: int) -> float:
+    return _decoded(as_int(code) & _DISTANCE_BITS)
+
+
+@inline
 def is_loosened(code: int) -> bool:
     return bool(code & _OR_MORE)
 
@@ -70,8 +75,12 @@ def at_most(code: int) -> float:
 
 @inline
 def _measured_at_most(code: int) -> float:
-    above = min((as_int(code) | _OR_MORE) + 1, _INFINITY)
-    return float(np.float64(np.uint32(above << _DROPPED_BITS).view(np.float32)))
+    return _decoded(min((as_int(code) | _OR_MORE) + 1, _INFINITY))
+
+
+@inline
+def _decoded(code: int) -> float:
+    return float(np.float64(np.uint32(code << _DROPPED_BITS).view(np.float32)))
 
 
 @inline

@@ -103,6 +103,8 @@ class Scratch(Struct):
     top_count: int = 0
     # Room for those of one leaf's anchors.
     codes: Shorts
+    # For the objects under one node: see plans/sifting.py.
+    sums: Floats
     found: Found
     # See plans/walking/outing.py, and the number of the object that is on it.
     outing: Spread
@@ -211,6 +213,7 @@ def _new_scratch() -> Scratch:
         leaf_others=_new_bests(FANOUT * _MOST_MATCHES),
         top=_new_bests(MOST_MANY + 1),
         codes=np.empty(FANOUT, np.uint16),
+        sums=np.empty(FANOUT**3),
         found=new_found(_MOST_HITS_OF_A_SLICE, MOST_PREFERENCES, walks=True),
         outing=Spread(),
         order=np.empty(_MOST_WISHES, np.int64),

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.lanes import load_lanes, store_lanes
+from nearwise_server.kernel.lanes import highest, load_lanes, spread, store_lanes
 from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import as_int, local_floats, local_ints
 from nearwise_server.search.plans.child_bounds import (
@@ -21,11 +21,12 @@ from nearwise_server.search.plans.child_bounds import (
     reaching,
     store_keys,
 )
+from nearwise_server.search.plans.sifting import can_sift, sift
 from nearwise_server.search.queue import NO_OBJECT, Entry, first_entry, pop, push
 from nearwise_server.search.selection import is_selected
 from nearwise_server.search.state import State
 from nearwise_server.spatial.forest import FANOUT, child_bits
-from nearwise_server.spatial.geometry import larger
+from nearwise_server.spatial.geometry import larger, smaller
 
 # Of the nodes that look ahead. Each has up to 256 leaves.
 LEVEL_AHEAD = 3
@@ -40,10 +41,21 @@ def looked_ahead(state: State, part: int, index: int, ceiling: float, keys: Keys
     # By leaf under the node; and the places there of those worth a look.
     log_scores, distances, chosen, count = local_floats(), local_floats(), local_ints(), 0
     left = children = _promising(state, keys) & child_bits(size, LEVEL_AHEAD, index)
+    tighter, threshold = local_floats(), _likely_threshold(state)[0]
+    store_keys(tighter, 0, keys)
+    is_sifted = _LOWEST < threshold < ceiling and can_sift(state, part)
+    if is_sifted:
+        sift(state, part, index, children, threshold, log_scores)
     while left:
         child, left = take_lowest_bit(left)
         node = FANOUT * index + child
+        sifted = load_lanes(log_scores, FANOUT * child) if is_sifted else spread(np.inf)
+        if highest(sifted) < threshold:
+            tighter[child], tighter[FANOUT + child] = highest(sifted), 0.0
+            children -= 1 << child
+            continue
         leaves = bound_children(state, part, as_int(1), FANOUT * node, ceiling)
+        leaves = Keys(smaller(leaves.log_scores, sifted), leaves.distances)
         store_lanes(log_scores, FANOUT * child, leaves.log_scores)
         store_lanes(distances, FANOUT * child, leaves.distances)
         lanes = _promising(state, leaves) & child_bits(size, LEVEL_AHEAD - 1, node)
@@ -58,8 +70,6 @@ def looked_ahead(state: State, part: int, index: int, ceiling: float, keys: Keys
         if turn >= 0 and log_scores[chosen[turn]] >= _likely_threshold(state)[0]:
             at = chosen[turn]
             log_scores[at], distances[at] = _best_of_leaf(state, part, first_leaf + at, ceiling)
-    tighter = local_floats()
-    store_keys(tighter, 0, keys)
     while children:
         child, children = take_lowest_bit(children)
         leaves = Keys(load_lanes(log_scores, FANOUT * child), load_lanes(distances, FANOUT * child))
