@@ -19,8 +19,6 @@ from nearwise.results import HitStream, SearchResult, Stats, Update
 from nearwise.v1 import ranking_pb2
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 
-_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
-
 
 class BlockingConnection(Connection):
     """What the streams need of a `Client`."""
@@ -35,14 +33,6 @@ class BlockingConnection(Connection):
         self._stub = NearwiseServiceStub(grpc.intercept_channel(self._channel, *self._interceptors))
         # A call's status follows its last message. It is read while the next call waits anyway.
         self._answered: deque[Any] = deque()
-
-    def _pause(self, seconds: float) -> None:
-        """Before version 1.80, gRPC makes headway in reconnecting only while a call is waiting."""
-        end = time.monotonic() + seconds
-        # ValueError is a channel that has been closed meanwhile.
-        with suppress(grpc.RpcError, ValueError):
-            self._channel.unary_unary(_HEALTH_CHECK)(b"", timeout=seconds, wait_for_ready=True)
-        time.sleep(max(end - time.monotonic(), 0))
 
     def _finish_calls(self) -> None:
         while self._answered:
@@ -112,7 +102,7 @@ class _Stream[Item](Cursor[Item]):
                     self._client._answered.append(self._detach())
                 return
         if not self._finished:
-            self._client._pause(self._recover(failure))
+            time.sleep(self._recover(failure))
 
     def _detach(self) -> Any:
         call, self._call = self._call, None

@@ -52,6 +52,7 @@ class Snapshot:
     # Its objects are ranked once and not kept, and so have no gaps: see visitors.py.
     has_visitors: bool = False
     streets: Mapping[str, StreetIndex] = field(default_factory=dict)
+    _found: dict[tuple[str, Kind | None], Collection] = field(default_factory=dict, init=False)
     _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -108,6 +109,11 @@ class Snapshot:
         self, name: str, kind: Kind | None = None, field: str = "collection"
     ) -> Collection:
         """The collection of that name or, given no name, the only one of its kind."""
+        if (found := self._found.get((name, kind))) is None:
+            found = self._found[name, kind] = self._find(name, kind, field)
+        return found
+
+    def _find(self, name: str, kind: Kind | None, field: str) -> Collection:
         fitting = {
             known: collection
             for known, collection in self.collections.items()

@@ -11,6 +11,7 @@ import struct
 from array import array
 from collections.abc import Callable
 from functools import partial
+from operator import setitem
 from typing import (
     Annotated,
     Any,
@@ -77,8 +78,12 @@ def argument_type(hint: Any) -> Any:
     return getattr(hint, "_numba_type_", _SCALARS.get(hint))
 
 
-def _scalar_property(code: str, offset: int) -> property:
-    packer = struct.Struct(code)
+def _scalar_property(code: str, index: int) -> property:
+    if code == "q":
+        return property(
+            lambda self: self._words[index], lambda self, value: setitem(self._words, index, value)
+        )
+    packer, offset = struct.Struct(code), 8 * index
     return property(
         lambda self: packer.unpack_from(self._words, offset)[0],
         lambda self, value: packer.pack_into(self._words, offset, value),
@@ -122,29 +127,35 @@ class Struct:
 
     _numba_type_: ClassVar[Any]
     hints: ClassVar[dict[str, Any]]
+    defaults: ClassVar[dict[str, Any]]
     address: int
     _words: array[int]
 
     def __init_subclass__(cls) -> None:
         cls.hints = hints = inspect.get_annotations(cls, eval_str=True)
+        cls.defaults = {name: value for name, value in vars(cls).items() if name in hints}
         # numba knows types by name, so two Structs of one name would share a layout.
         full_name = f"{cls.__module__}.{cls.__qualname__}"
         cls._numba_type_ = _StructType(full_name, {n: _numba_type(h) for n, h in hints.items()})
         codes = [{float: "d", bool: "?7x"}.get(hint, "q") for hint in hints.values()]
-        scope = {"_array": array, "_pack": struct.Struct("".join(codes)).pack}
+        scope: dict[str, Any] = {"_array": array, "_pack": struct.Struct("".join(codes)).pack}
         parameters, kept, words = [], [], []
         for index, (name, hint) in enumerate(hints.items()):
-            scope[f"_default_{name}"] = vars(cls).get(name)
-            parameters.append(f"{name}=_default_{name}" if name in vars(cls) else name)
+            scope[f"_default_{name}"] = default = cls.defaults.get(name)
+            parameters.append(name if default is None else f"{name}=_default_{name}")
             if hint in _SCALARS:
-                setattr(cls, name, _scalar_property(codes[index], 8 * index))
+                setattr(cls, name, _scalar_property(codes[index], index))
                 words.append(name)
                 continue
             pointer = _Pointer(name, index, hint)
             setattr(cls, name, pointer)
             scope[f"_address_{name}"] = pointer.address_of
             kept.append(f"{name!r}: {name}")
-            words.append(f"_address_{name}(_kept, {name})" if get_args(hint) else f"{name}.address")
+            word = f"_address_{name}(_kept, {name})" if get_args(hint) else f"{name}.address"
+            if default is not None:
+                address = pointer.address_of(scope, default)
+                word = f"{address} if {name} is _default_{name} else {word}"
+            words.append(word)
         # Written out, as a dataclass's is. A loop over the fields took longer than a small search.
         exec(
             f"def __init__(self, *, {', '.join(parameters)}):"
@@ -153,7 +164,7 @@ class Struct:
             " self.address = self._words.buffer_info()[0]",
             scope,
         )
-        cls.__init__ = scope["__init__"]  # type: ignore[method-assign, assignment]
+        cls.__init__ = scope["__init__"]  # type: ignore[method-assign]
 
     def set(self, **fields: Any) -> Self:
         for name, value in fields.items():
@@ -168,8 +179,8 @@ class Struct:
 
     def copy(self) -> Self:
         """With numbers of its own, and the same arrays and Structs."""
-        twin, words = object.__new__(type(self)), array("q", self._words)
-        vars(twin).update(vars(self), _words=words, address=words.buffer_info()[0])
+        twin, words = object.__new__(type(self)), self._words[:]
+        twin.__dict__ = self.__dict__ | {"_words": words, "address": words.buffer_info()[0]}
         return twin
 
 

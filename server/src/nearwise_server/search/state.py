@@ -9,7 +9,7 @@ from nearwise_server.index.proximity import Proximity
 from nearwise_server.kernel.strings import Strings, to_strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Struct
 from nearwise_server.model.limits import MOST_PREFERENCES
-from nearwise_server.model.query import SortKey
+from nearwise_server.model.query import Neighborhood, SortKey
 from nearwise_server.search.conditions import Filter
 from nearwise_server.search.scratch import Found, Scratch
 from nearwise_server.search.selection import Selection
@@ -29,6 +29,7 @@ COUNTS = (
 _NO_ID, _NO_CANDIDATES = to_strings([""]), np.empty(0, np.int64)
 _NO_PROXIMITIES: list[Proximity] = []
 _NO_NUMBERS: list[NumberTree] = []
+_NO_PAIRING = Pairing(feature_count=0, part_count=0, parts=[])
 _NO_BITS = np.empty(0, np.uint8)
 _OWN_MATCHES = np.arange(MOST_PREFERENCES)
 
@@ -38,6 +39,9 @@ class Refinement(Struct):
 
     where: Filter
     quality: Floats
+
+
+_NO_REFINEMENTS: list[Refinement] = []
 
 
 class Keywords(Struct):
@@ -91,35 +95,36 @@ _NO_GROUND, _NO_WALK = Ground(network=NO_NETWORK, doors=[]), Walk(doors=[], fiel
 class Wish(Struct):
     """A preference, or the hard rule that `required` adds to one.
 
-    A field that is named as one of `Preference` is copied from there.
+    A reading makes one that has only its keywords. Each search copies that, and sets any field that
+    is named as one of `Preference` from there.
     """
 
-    away: bool
+    away: bool = False
     # A rule gives every match that is not weak a θ of 1, and takes no part in the score.
     is_rule: bool = False
-    neighborhood: int
-    radius: float
-    offset: float
-    weight: float
+    neighborhood: int = Neighborhood.INFLUENCE
+    radius: float = 1.0
+    offset: float = 0.0
+    weight: float = 1.0
     relevance: int
     match: int
-    exclude_same_id: bool
-    many: int
-    quality_scale: float
-    pairing: Pairing
-    has_filter: bool
-    has_quality: bool
-    refinements: list[Refinement]
+    exclude_same_id: bool = False
+    many: int = 1
+    quality_scale: float = 1.0
+    pairing: Pairing = _NO_PAIRING
+    has_filter: bool = False
+    has_quality: bool = False
+    refinements: list[Refinement] = _NO_REFINEMENTS
 
     keywords: Keywords
     # How many keywords there are, and how many of the first have a tier that can hold a match.
-    word_count: int
-    tier_count: int
+    word_count: int = 0
+    tier_count: int = 0
     # How many terms a match has at least.
-    needed_terms: int
+    needed_terms: int = 1
     # Live features with the last keyword, and an upper bound on those that match.
-    commonest: int
-    most_matches: int
+    commonest: int = 0
+    most_matches: int = 0
 
     # For Lower (1) or Higher (-1), by part of the objects. Its radius is then the scale, and its
     # offset is the good number times the sign.

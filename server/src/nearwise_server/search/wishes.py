@@ -19,14 +19,14 @@ from nearwise_server.model.rows import AttributeType, Kind
 from nearwise_server.search.conditions import attribute_type
 from nearwise_server.search.filters.building import filters_of
 from nearwise_server.search.matching.lexicon import SlowReading
-from nearwise_server.search.matching.readings import Clue, Matching, Reading, reading_of
+from nearwise_server.search.matching.readings import Clue, Reading, reading_of
 from nearwise_server.search.matching.stand_ins import stand_in
 from nearwise_server.search.state import Refinement, Wish
 from nearwise_server.search.walks import doors_of, let_walk, point_doors
 
-_NOT_COPIED = {*Matching._fields, "walk"}
-_COPIED = [each.name for each in fields(Preference) if each.name in Wish.hints.keys() - _NOT_COPIED]
+_COPIED = [each.name for each in fields(Preference) if each.name in Wish.defaults.keys() - {"walk"}]
 _copied = attrgetter(*_COPIED)
+_UNSET = [Wish.defaults[name] for name in _COPIED]
 
 # What fixes the reading of each preference. Empty where the data decided nothing for any.
 Choices = tuple[tuple[Choice, ...], ...]
@@ -60,13 +60,13 @@ def wishes_of(
             reading = reading_of(
                 preference, f"{field}.keywords", features, snapshot.kinds, kept, hurried
             )
-            refined = preference.where or preference.quality
-            refinements = _refinements(features, preference, field) if refined else []
-            pairing = snapshot.pairing(features, objects)
-            wish = new_wish(preference, reading.scoring, pairing, refinements)
+            wish = new_wish(preference, reading.scoring, snapshot.pairing(features, objects))
+            if preference.where or preference.quality:
+                wish.has_filter, wish.has_quality = bool(preference.where), bool(preference.quality)
+                wish.refinements = _refinements(features, preference, field)
         else:
             features, reading, pairing = stand_in(preference, objects.planar, snapshot.kinds, field)
-            wish = new_wish(preference, reading.scoring, pairing, [])
+            wish = new_wish(preference, reading.scoring, pairing)
             if preference.is_number:
                 _give_numbers(wish, preference, objects, field, hurried)
         if preference.many > 1:
@@ -76,14 +76,14 @@ def wishes_of(
         sources.append(source)
         readings.append(reading)
         if preference.required and reading.rule:
-            rule = wish.copy().set(is_rule=True, neighborhood=Neighborhood.RANGE, has_quality=False)
-            rules.append(rule.set(**reading.rule._asdict()))
+            rules.append(_rule_beside(wish, preference, reading.rule))
             rule_sources.append(source)
-    for wish, (features, _, walked) in zip(wishes + rules, sources + rule_sources, strict=True):
+    wishes, sources = wishes + rules, sources + rule_sources
+    for wish, (features, _, walked) in zip(wishes, sources, strict=True) if streets else ():
         if walked:
             doors = doors_of(walked, features) if features.name else point_doors(walked, wish)
             let_walk(wish, doors, walked)
-    return wishes + rules, sources + rule_sources, readings
+    return wishes, sources, readings
 
 
 def match_owners(query: Query) -> Ints:
@@ -92,16 +92,21 @@ def match_owners(query: Query) -> Ints:
     return np.append(numbers, numbers.repeat([each.many - 1 for each in query.preferences]))
 
 
-def new_wish(
-    preference: Preference, matching: Matching, pairing: Pairing, refinements: list[Refinement]
-) -> Wish:
-    return Wish(
-        **dict(zip(_COPIED, _copied(preference), strict=True)),
-        **matching._asdict(),
-        pairing=pairing,
-        has_filter=bool(preference.where),
-        has_quality=bool(preference.quality),
-        refinements=refinements,
+def new_wish(preference: Preference, read: Wish, pairing: Pairing) -> Wish:
+    wish = read.copy()
+    wish.pairing = pairing
+    for name, value, unset in zip(_COPIED, _copied(preference), _UNSET, strict=True):
+        if value != unset:
+            setattr(wish, name, value)
+    return wish
+
+
+def _rule_beside(wish: Wish, preference: Preference, read: Wish) -> Wish:
+    return new_wish(preference, read, wish.pairing).set(
+        is_rule=True,
+        neighborhood=Neighborhood.RANGE,
+        has_filter=wish.has_filter,
+        refinements=wish.refinements,
     )
 
 

@@ -14,24 +14,11 @@ from nearwise_server.kinds.wish import read, read_plainly
 from nearwise_server.kinds.wish_terms import Choice, How, Keyword, Term
 from nearwise_server.model.query import Match, Preference, Relevance
 from nearwise_server.search.matching.lexicon import IndexLexicon
-from nearwise_server.search.state import Keywords
+from nearwise_server.search.state import Keywords, Wish
 
 _NAME_ONLY_WEIGHT = 0.5
 # For each revision of a collection that is still in use.
 _MOST_KEPT, _LONGEST_KEPT = 1024, 200
-
-
-class Matching(NamedTuple):
-    """The fields of a `Wish` that follow from its reading."""
-
-    match: Match
-    relevance: Relevance
-    keywords: Keywords
-    word_count: int
-    tier_count: int
-    needed_terms: int
-    commonest: int
-    most_matches: int
 
 
 class Clue(NamedTuple):
@@ -50,9 +37,9 @@ class Reading(NamedTuple):
     choices: tuple[Choice, ...]
     # Those that no feature has, each alternative by itself.
     missing: tuple[Term, ...]
-    # For the score, and for the rule that `required` adds.
-    scoring: Matching
-    rule: Matching | None
+    # For the score, and for the rule that `required` adds. Searches copy them.
+    scoring: Wish
+    rule: Wish | None
     # One for each keyword.
     clues: list[Clue]
 
@@ -100,7 +87,7 @@ def reading_of(
     return reading
 
 
-def matching_word(word: str, in_text: bool, features: Collection) -> Matching:
+def matching_word(word: str, in_text: bool, features: Collection) -> Wish:
     """Every feature with one word matches. If `in_text`, those with it only in a name are weak."""
     data = IndexLexicon([part.features for part in features.parts], hurried=False)
     term = Term(word, word, How.WORD, data.entry(word).places, (Keyword((word,)),))
@@ -119,7 +106,7 @@ def _matchings(
     required: bool,
     size: int,
     data: IndexLexicon,
-) -> tuple[Matching, Matching | None, list[Clue]]:
+) -> tuple[Wish, Wish | None, list[Clue]]:
     # Sorted in full, so that the order of the wish's words cannot change how a sum rounds.
     known = sorted((term for term in terms if term.places), key=lambda t: (t.places, t.keywords))
     if len(known) < len(terms):
@@ -129,15 +116,21 @@ def _matchings(
             known = []
     keywords, counts = _weighed(known, match, relevance, size, data)
 
-    def matching(mode: Match, can_match: bool = True) -> Matching:
+    def matching(mode: Match, can_match: bool = True) -> Wish:
+        wish = Wish(match=mode, relevance=relevance, keywords=keywords)
         if not (known and can_match):
-            return Matching(mode, relevance, keywords, 0, 0, 1, 0, 0)
+            return wish
         # Whatever has every term has the rarest.
         tiers, needed = (
             (len(known[0].keywords), len(known)) if mode == Match.ALL else (len(counts), 1)
         )
-        most = min(sum(counts[:tiers]), size)
-        return Matching(mode, relevance, keywords, len(counts), tiers, needed, counts[-1], most)
+        return wish.set(
+            word_count=len(counts),
+            tier_count=tiers,
+            needed_terms=needed,
+            commonest=counts[-1],
+            most_matches=min(sum(counts[:tiers]), size),
+        )
 
     scoring = matching(match)
     clues = [

@@ -16,6 +16,7 @@ from nearwise_server.search.walks import make_room_for_labels
 from nearwise_server.spatial.forest import FANOUT
 
 _PAUSED, _DONE, _NEEDS_MEMORY, _NEEDS_LABELS, _NEEDS_TIME = range(5)
+_GROWING_WORK = 5000
 
 
 class _Room(NamedTuple):
@@ -35,21 +36,26 @@ class Slices:
 
     def run_one(self) -> None:
         """Adds to `state.found`, until that is full or the slice's work is spent."""
-        status = _run_slice(self.state, self._work)
+        state, spent = self.state, 0
+        while True:
+            status = _run_slice(state, spent, self._work)
+            if status == _NEEDS_MEMORY:
+                make_room(state.scratch, *_room_needed(state))
+            elif status == _NEEDS_LABELS:
+                make_room_for_labels(state)
+            else:
+                break
+            spent = state.work + _GROWING_WORK
         self.done = status == _DONE
-        if status == _NEEDS_MEMORY:
-            make_room(self.state.scratch, *_room_needed(self.state))
-        elif status == _NEEDS_LABELS:
-            make_room_for_labels(self.state)
         # A step that overran starts again, so it must get more time or it might never end.
         self._work = 2 * self._work if status == _NEEDS_TIME else self._usual_work
 
 
 @kernel
-def _run_slice(state: State, work_limit: int) -> int:
+def _run_slice(state: State, spent: int, work_limit: int) -> int:
     thread = release_gil(state.releases_gil)
     scratch, found, status, steps = state.scratch, state.found, _PAUSED, 0
-    state.work, state.work_limit = 0, work_limit
+    state.work, state.work_limit = spent, work_limit
     if not state.started:
         scratch.queue.size = scratch.leaders.size = 0
         scratch.notes.size = scratch.tree.block_count = found.count = 0

@@ -30,23 +30,27 @@ class Covering:
     def __init__(
         self, keeper: Keeper, objects: Collection, wishes: Sequence[Wish], sources: Sequence[Source]
     ):
-        self._keeper, self._segments = keeper, keeper.covered_segments(objects)
-        self._has_anchored = len(self._segments) < len(objects.parts)
+        self._keeper, self._objects = keeper, objects
+        self._segments = keeper.covered_segments(objects)
         # Those that are not covered yet.
         self.needs: list[_Need] = []
         for wish, source in zip(wishes, sources, strict=True) if self._segments else ():
-            straight, streets = _subjects(wish, objects, source), source.streets
-            walked = [one._replace(streets=streets.digest) for one in straight] if streets else []
-            wanted = walked if walked and len(objects.parts) == 1 else straight + walked
+            if straight := _subjects(wish, objects, source):
+                self._ask(wish, source, straight)
+
+    def _ask(self, wish: Wish, source: Source, straight: list[Subject]) -> None:
+        keeper, streets, wanted, walked = self._keeper, source.streets, straight, []
+        if streets:
+            walked = [Subject(*one[:-1], streets.digest) for one in straight]
+            wanted = walked if len(self._objects.parts) == 1 else straight + walked
+        for subject in wanted:
+            keeper.count(subject)
+        need = _Need(wish, source.features, straight, walked)
+        if not self._cover(need):
+            self.needs.append(need)
             for subject in wanted:
-                keeper.count(subject)
-            need = _Need(wish, source.features, straight, walked)
-            if wanted and not self._cover(need):
-                self.needs.append(need)
-                for subject in wanted:
-                    keeper.want(
-                        subject, objects, need.features, streets if subject.streets else None
-                    )
+                along = streets if subject.streets else None
+                keeper.want(subject, self._objects, need.features, along)
 
     def look_again(self) -> None:
         """Proximities only tighten bounds, so a search can take them up between any two slices."""
@@ -56,15 +60,15 @@ class Covering:
         """Returns whether there is nothing better to wait for."""
         count, parts = len(need.straight), len(self._segments)
         walked = self._find(need.walked, need.features) if need.walked else []
-        is_enough = len(walked) == count * parts and not self._has_anchored
+        wish, is_enough = need.wish, len(walked) == count * len(self._objects.parts)
         straight = [] if is_enough else self._find(need.straight, need.features)
         if is_enough or (walked and straight):
             # Neighbours may be far apart on foot, so only straight lines can be borrowed.
-            own, first_borrowed, proximities = walked, len(walked), walked + straight[:count]
+            own, wish.first_borrowed = walked, len(walked)
+            wish.proximities = walked + straight[:count]
         else:
-            own, first_borrowed, proximities = straight, 0, straight
-        wish = need.wish
-        wish.proximities, wish.first_borrowed = proximities, first_borrowed
+            own = wish.proximities = straight
+            wish.first_borrowed = 0
         wish.proximity_count, wish.covered_parts = count, len(own) // count
         return len(own) == count * parts and (own is walked or not need.walked)
 
@@ -72,12 +76,10 @@ class Covering:
         """For each of the first parts that has them all."""
         proximities: list[Proximity] = []
         for segment in self._segments:
-            found = [
-                one for each in subjects if (one := self._keeper.find(each, segment, features))
-            ]
-            if len(found) < len(subjects):
-                break
-            proximities += found
+            for at, subject in enumerate(subjects):
+                if not (found := self._keeper.find(subject, segment, features)):
+                    return proximities[: len(proximities) - at]
+                proximities.append(found)
         return proximities
 
 

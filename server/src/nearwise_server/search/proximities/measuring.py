@@ -43,7 +43,6 @@ def measure(
         Preference(subject.word, neighborhood=Neighborhood.NEAREST, many=subject.rank),
         matching_word(subject.word, subject.in_text, Collection("", (whole,))),
         Pairing(feature_count=features.size, part_count=1, parts=[paired]),
-        [],
     )
     scratch, distances = borrow_scratch(0), np.full(objects.size, np.inf)
     state = State(
