@@ -2,7 +2,8 @@
 
 The compiler unrolls a short loop before it thinks of vectorising it, which made bounding a node
 four times slower. `Lanes` take + - * and comparisons, with each other or with a float, and round
-as floats do. As plain Python they are numpy arrays.
+as floats do. So a function with no branches serves for one number or for sixteen. As plain Python
+they are numpy arrays.
 """
 
 import operator
@@ -30,6 +31,10 @@ def either[Number: (float, Lanes)](
     if isinstance(condition, np.ndarray):
         return np.where(condition, if_true, otherwise)  # type: ignore[return-value]
     return if_true if condition else otherwise  # type: ignore[return-value]
+
+
+def root[Number: (float, Lanes)](square: Number) -> Number:
+    return np.sqrt(square)  # type: ignore[no-any-return]
 
 
 def spread(value: float) -> Lanes:
@@ -106,8 +111,15 @@ def _address(builder: Any, values: Any, start: Any, element: Any) -> Any:
     return builder.bitcast(builder.gep(values, [start]), _vector(element).as_pointer())
 
 
-def _define_operator(function: Any, result: _VectorType, method: str, *options: str) -> None:
-    pairs = (_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)
+def _define_operator(
+    function: Any,
+    result: _VectorType,
+    method: str,
+    *options: str,
+    operands: tuple[Any, Any] = (_LANES, types.float64),
+) -> None:
+    many, one = operands
+    pairs = (many, many), (many, one), (one, many)
     _compiled(function, lambda a, b: result if (a, b) in pairs else None, *pairs)(
         lambda builder, a, b: getattr(builder, method)(
             *options, _spread(builder, a), _spread(builder, b)
@@ -121,9 +133,14 @@ for _function, _sign in (
     (operator.lt, "<"),
     (operator.le, "<="),
     (operator.gt, ">"),
+    (operator.ge, ">="),
     (operator.eq, "=="),
 ):
     _define_operator(_function, _MASK, "fcmp_ordered", _sign)
+
+
+for _function, _method in (operator.and_, "and_"), (operator.or_, "or_"):
+    _define_operator(_function, _MASK, _method, operands=(_MASK, types.boolean))
 
 
 def _type_either(condition: Any, if_true: Any, otherwise: Any) -> Any:
@@ -140,6 +157,9 @@ def _choose_number(context: Any, builder: Any, signature: Any, arguments: Any) -
 
 _compiled(either, _type_either, (_MASK, types.Any, types.Any))(
     lambda builder, mask, a, b: builder.select(mask, _spread(builder, a), _spread(builder, b))
+)
+_compiled(operator.neg, lambda a: _LANES if a == _LANES else None, (_LANES,))(
+    lambda builder, lanes: builder.fneg(lanes)
 )
 _compiled(spread, lambda value: _LANES, (types.float64,))(_spread)
 _compiled(load_lanes, lambda values, start: _LANES, (types.CPointer, types.Integer))(
@@ -173,6 +193,13 @@ def _emit_load_shortened(builder: Any, codes: Any, start: Any, kept_bits: Any) -
 def _emit_store(builder: Any, values: Any, start: Any, lanes: Any) -> Any:
     builder.store(lanes, _address(builder, values, start, ir.DoubleType()), align=8)
     return cgutils.voidptr_t(None)
+
+
+@_compiled(root, lambda square: square, (_LANES,), (types.float64,))
+def _emit_root(builder: Any, square: Any) -> Any:
+    name = f"llvm.sqrt.v{WIDTH}f64" if square.type == _LANES.vector else "llvm.sqrt.f64"
+    kind = ir.FunctionType(square.type, [square.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [square])
 
 
 @_compiled(highest, lambda lanes: types.float64, (_LANES,))

@@ -7,6 +7,7 @@ with no special case for the date line or the poles.
 import math
 
 from nearwise_server.kernel.compiler import inline
+from nearwise_server.kernel.lanes import root
 from nearwise_server.spatial.geometry import EARTH_RADIUS, Bounds, larger
 
 SHORT_CHORD = EARTH_RADIUS / 50
@@ -46,7 +47,7 @@ def chord(place: Bounds, box: Bounds) -> float:
     x = _separation(place.low.x, place.high.x, box.low.x, box.high.x)
     y = _separation(place.low.y, place.high.y, box.low.y, box.high.y)
     z = _separation(place.low.z, place.high.z, box.low.z, box.high.z)
-    return math.sqrt(x * x + y * y + z * z)
+    return root(x * x + y * y + z * z)
 
 
 @inline

@@ -1,10 +1,10 @@
 """Probes for up to 16 neighbouring objects in one descent, testing them all as a vector.
 
-A *lane* is an object's place in its leaf, and `lanes` has a bit for each that takes part. Loops run
-over all 16, since only a loop of known length is vectorised well.
+A *lane* is an object's place in its leaf, and `lanes` has a bit for each that takes part. The
+functions that measure and compare for one object are here given all 16 as `Lanes`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,16 @@ from nearwise_server.index.inverted_file import feature_bounds
 from nearwise_server.index.object_tree import ObjectPart
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.structs import Floats, Ints, as_int, local_floats, local_ints
+from nearwise_server.kernel.lanes import (
+    bits_of,
+    either,
+    highest,
+    load_lanes,
+    mask_of,
+    spread,
+    store_lanes,
+)
+from nearwise_server.kernel.structs import Floats, as_int, local_floats, local_ints
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import (
     FIRST,
@@ -41,7 +50,7 @@ from nearwise_server.search.plans.probe import (
 )
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, box_at, push_nearest_last
-from nearwise_server.spatial.geometry import Bounds, Point, enclosing, larger, point_at
+from nearwise_server.spatial.geometry import Bounds, Point, enclosing, point_at
 from nearwise_server.spatial.outlines import shape_of
 
 
@@ -55,7 +64,7 @@ class _Leaf(NamedTuple):
     z: Floats
     values: Floats
     ties: Floats
-    slots: Ints
+    slots: Floats
 
 
 @helper
@@ -64,7 +73,7 @@ def probe_leaf(
 ) -> None:
     """What `probe` would find for each object. `leaf_best` gives it, unless the search stalled."""
     x, y, z = local_floats(), local_floats(), local_floats()
-    values, ties, slots = local_floats(), local_floats(), local_ints()
+    values, ties, slots = local_floats(), local_floats(), local_floats()
     box = Bounds(Point(np.inf, np.inf, np.inf), Point(-np.inf, -np.inf, -np.inf))
     for lane in range(FANOUT):
         # Nothing beats infinity, so the other lanes take no part.
@@ -119,19 +128,17 @@ def _descend(state: State, wish: Wish, rule: Rule, leaf: _Leaf, floor: float) ->
                 if children != seeded:
                     worst = _offer_block(state, wish, rule, leaf, children, worst)
                 continue
-            count, base, reaching = about(tree, children, SIZE), top, 0
             bound_cells(index.boxes, about(tree, children, FIRST), FANOUT, leaf.box, bounds)
-            for lane in range(FANOUT):
-                ceiling = tree.ceilings[children + lane]
-                reaching |= _reaches(wish, rule, ceiling, bounds[lane], worst) << lane
-            reaching &= (1 << count) - 1
+            ceilings, base = load_lanes(tree.ceilings, children), top
+            reaching = bits_of(_reaches(wish, rule, ceilings, load_lanes(bounds, 0), worst))
+            reaching &= (1 << about(tree, children, SIZE)) - 1
             while reaching:
                 lane, reaching = take_lowest_bit(reaching)
                 top = push_nearest_last(slots, keys, base, top, children + lane, bounds[lane])
 
 
 @inline
-def _reaches(wish: Wish, rule: Rule, ceiling: float, bound: float, worst: float) -> bool:
+def _reaches(wish: Wish, rule: Rule, ceiling: Any, bound: Any, worst: float) -> Any:
     value = merit_of(wish, rule, ceiling, bound).value
     return (value >= worst) & (value > -np.inf)
 
@@ -139,11 +146,8 @@ def _reaches(wish: Wish, rule: Rule, ceiling: float, bound: float, worst: float)
 @inline
 def _has_takers(wish: Wish, rule: Rule, leaf: _Leaf, window: Bounds, ceiling: float) -> bool:
     """Whether a feature in the window could serve one of the objects better."""
-    takers = 0
-    for lane in range(FANOUT):
-        merit = merit_of(wish, rule, ceiling, lower_bound(_place(leaf, lane), window))
-        takers += may_win(merit, 0, _best(wish, leaf, lane))
-    return takers > 0
+    merits = merit_of(wish, rule, ceiling, lower_bound(_places(leaf), window))
+    return _winning_lanes(merits, leaf) != 0
 
 
 @inline
@@ -154,57 +158,47 @@ def _offer_block(
     tree = state.scratch.tree
     index = wish.pairing.parts[about(tree, first_slot, PART)].part.index
     first, count = about(tree, first_slot, FIRST), about(tree, first_slot, SIZE)
-    x, y, z, tied = local_floats(), local_floats(), local_floats(), local_ints()
-    # Each has a bit for each feature.
-    reaching = shapes = far = 0
+    x, y, z, shapes = local_floats(), local_floats(), local_floats(), 0
     for at in range(FANOUT):
         feature = as_int(index.postings.features[first + min(at, count - 1)])
         x[at], y[at], z[at] = point_at(index.positions, feature)
         shapes |= (shape_of(index.outlines, feature) >= 0) << at
-    for at in range(FANOUT):
-        point = Point(x[at], y[at], z[at])
-        bound, tied[at] = lower_bound(leaf.box, Bounds(point, point)), 0
-        reaching |= _reaches(wish, rule, tree.ceilings[first_slot + at], bound, worst) << at
-        far |= (not is_plain(leaf.box, point, state.objects.planar)) << at
+    # Each of these has a bit for each feature.
+    points, ceilings = _points(x, y, z), load_lanes(tree.ceilings, first_slot)
+    bounds = lower_bound(leaf.box, Bounds(points, points))
+    reaching = bits_of(_reaches(wish, rule, ceilings, bounds, worst))
+    near: Any = is_plain(leaf.box, points, state.objects.planar)
     offered, left = reaching & ~shapes & ((1 << count) - 1), shapes & ((1 << count) - 1)
     while left:
         at, left = take_lowest_bit(left)
         box = feature_bounds(index, as_int(index.postings.features[first + at]))
         bound = lower_bound(leaf.box, box)
         offered |= _reaches(wish, rule, tree.ceilings[first_slot + at], bound, worst) << at
-    plain = 0 if wish.exclude_same_id else offered & ~(shapes | far)
-    left = plain
+    plain = 0 if wish.exclude_same_id else offered & ~shapes & bits_of(near)
+    left, tied = plain, 0
     while left:
         at, left = take_lowest_bit(left)
-        _offer_plain(state, wish, rule, leaf, first_slot + at, Point(x[at], y[at], z[at]), tied)
-    tied_lanes = 0
-    for lane in range(FANOUT):
-        tied_lanes |= tied[lane] << lane
-    if tied_lanes or plain != offered:
-        singly = offered if tied_lanes else offered & ~plain
-        _offer_singly(state, wish, rule, leaf, first_slot, singly)
-    highest = -np.inf
-    for lane in range(FANOUT):
-        highest = larger(highest, -leaf.values[lane])
-    return -highest
+        tied |= _offer_plain(state, wish, rule, leaf, first_slot + at, Point(x[at], y[at], z[at]))
+    if tied or plain != offered:
+        _offer_singly(state, wish, rule, leaf, first_slot, offered if tied else offered & ~plain)
+    return -highest(-load_lanes(leaf.values, 0))
 
 
 @inline
-def _offer_plain(
-    state: State, wish: Wish, rule: Rule, leaf: _Leaf, slot: int, point: Point, tied: Ints
-) -> None:
-    """Marks in `tied` each object for which ids must decide."""
-    ceiling, planar = state.scratch.tree.ceilings[slot], state.objects.planar
+def _offer_plain(state: State, wish: Wish, rule: Rule, leaf: _Leaf, slot: int, point: Point) -> int:
+    """Returns a bit for each object for which ids must decide."""
     state.work += 2
-    for lane in range(FANOUT):
-        distance = plain_distance(_place(leaf, lane).low, point, planar)
-        merit, best = merit_of(wish, rule, ceiling, distance), _best(wish, leaf, lane)
-        is_tied = (merit.value == best.value) & (merit.tie == best.tie)
-        is_better = may_win(merit, 0, best) & (not is_tied)
-        leaf.values[lane] = merit.value if is_better else best.value
-        leaf.ties[lane] = merit.tie if is_better else best.tie
-        leaf.slots[lane] = slot if is_better else best.slot
-        tied[lane] |= is_tied
+    distances = plain_distance(_places(leaf).low, point, state.objects.planar)
+    merits: Any = merit_of(wish, rule, state.scratch.tree.ceilings[slot], distances)
+    values, ties = load_lanes(leaf.values, 0), load_lanes(leaf.ties, 0)
+    tied = bits_of((merits.value == values) & (merits.tie == ties))
+    better = _winning_lanes(merits, leaf) & ~tied
+    if better:
+        store_lanes(leaf.values, 0, either(mask_of(better), merits.value, values))
+        store_lanes(leaf.ties, 0, either(mask_of(better), merits.tie, ties))
+        slots = load_lanes(leaf.slots, 0)
+        store_lanes(leaf.slots, 0, either(mask_of(better), spread(float(slot)), slots))
+    return tied
 
 
 @helper
@@ -223,9 +217,9 @@ def _offer_singly(
         at, features = take_lowest_bit(features)
         feature = as_int(index.postings.features[about(tree, first_slot, FIRST) + at])
         box, ceiling = feature_bounds(index, feature), tree.ceilings[first_slot + at]
-        for lane in range(FANOUT):
-            merit = merit_of(wish, rule, ceiling, lower_bound(_place(leaf, lane), box))
-            values[FANOUT * count + lane], ties[FANOUT * count + lane] = merit
+        merits: Any = merit_of(wish, rule, ceiling, lower_bound(_places(leaf), box))
+        store_lanes(values, FANOUT * count, merits.value)
+        store_lanes(ties, FANOUT * count, merits.tie)
         slots[count] = first_slot + at
         count += 1
     state.work += FANOUT * count // 2
@@ -243,6 +237,26 @@ def _offer_singly(
 
 
 @inline
+def _points(x: Floats, y: Floats, z: Floats) -> Point:
+    lanes: Any = load_lanes(x, 0), load_lanes(y, 0), load_lanes(z, 0)
+    return Point(*lanes)
+
+
+@inline
+def _places(leaf: _Leaf) -> Bounds:
+    points = _points(leaf.x, leaf.y, leaf.z)
+    return Bounds(points, points)
+
+
+@inline
+def _winning_lanes(merits: Merit, leaf: _Leaf) -> int:
+    values: Any = load_lanes(leaf.values, 0)
+    ties: Any = load_lanes(leaf.ties, 0)
+    wins: Any = may_win(merits, 0, Best(values, ties, -1, 0.0))
+    return bits_of(wins)
+
+
+@inline
 def _place(leaf: _Leaf, at: int) -> Bounds:
     point = Point(leaf.x[at], leaf.y[at], leaf.z[at])
     return Bounds(point, point)
@@ -252,4 +266,4 @@ def _place(leaf: _Leaf, at: int) -> Bounds:
 def _best(wish: Wish, leaf: _Leaf, lane: int) -> Best:
     value, tie = leaf.values[lane], leaf.ties[lane]
     distance = -value if wish.neighborhood == Neighborhood.NEAREST else tie
-    return Best(value, tie, leaf.slots[lane], distance)
+    return Best(value, tie, as_int(leaf.slots[lane]), distance)

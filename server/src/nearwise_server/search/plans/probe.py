@@ -7,6 +7,7 @@ import numpy as np
 from nearwise_server.index.distance import bound_cells, bound_postings, feature_distance, tightened
 from nearwise_server.index.object_tree import part_of
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.lanes import either
 from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.kernel.structs import local_floats, local_ints
 from nearwise_server.model.query import Neighborhood
@@ -166,9 +167,9 @@ def last_of_top(state: State, wish: Wish, rule: Rule, number: int, new: Best) ->
 
 @inline
 def merit_of(wish: Wish, rule: Rule, ceiling: float, distance: float) -> Merit:
-    ceiling = ceiling if distance <= rule.reach else -np.inf
+    ceiling = either(distance <= rule.reach, ceiling, -np.inf)
     if rule.neighborhood == Neighborhood.NEAREST:
-        return Merit(-distance if ceiling > -np.inf else -np.inf, -ceiling)
+        return Merit(either(ceiling > -np.inf, -distance, -np.inf), -ceiling)
     return Merit(log_s(rule.neighborhood, rule.radius, wish.offset, ceiling, distance), distance)
 
 
