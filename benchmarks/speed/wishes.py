@@ -119,20 +119,27 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
                 np.median(peer_ms) / p50,
                 p50 / health,
             ]
-    busy: dict[str, list] = {case: [] for case in CASES}
+    searches = {case: _searches(subject, case) for case in CASES}
+
+    def paced(is_over: Callable[[], bool]) -> dict[str, list]:
+        """With pauses, which leave the writes their share of the cores."""
+        ms: dict[str, list] = {case: [] for case in CASES}
+        while not is_over():
+            for case in CASES:
+                search = searches[case][subject.rng.integers(subject.queries)]
+                ms[case] += [*_served(client, [search])[0]]
+                time.sleep(0.005)
+        return ms
+
+    end = time.monotonic() + _WRITING_SECONDS / 3
+    idle = paced(lambda: time.monotonic() > end)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         revision = client.collections()[0].revision
         arguments = address, subject.name, _WRITING_SECONDS, 1, SINGLE_WRITES_A_SECOND
         writing = pool.submit(write_for, *arguments)
         while client.collections()[0].revision == revision and not writing.done():
             time.sleep(0.05)
-        searches = {case: _searches(subject, case) for case in CASES}
-        while not writing.done():
-            for case in CASES:
-                busy[case] += [
-                    *_served(client, [searches[case][subject.rng.integers(subject.queries)]])[0]
-                ]
-                time.sleep(0.005)
+        busy = paced(writing.done)
     print_table(
         f"{subject.name}: k = 10, ms; then beside {writing.result():.0f} writes a second",
         [
@@ -142,8 +149,9 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             "p99",
             "numpy ÷ gRPC",
             "gRPC ÷ health",
-            "beside writes: p50",
+            "with pauses: p50",
+            "and beside writes: p50",
             "p99",
         ],
-        [[*rows[case], *np.percentile(busy[case], [50, 99])] for case in CASES],
+        [[*rows[c], np.median(idle[c]), *np.percentile(busy[c], [50, 99])] for c in CASES],
     )

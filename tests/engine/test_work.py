@@ -21,7 +21,7 @@ from nearwise_server.model.query import (
 )
 from nearwise_server.model.rows import Box, Kind
 from nearwise_server.text.analyzer import feature_words, query_words
-from tests.engine.running import every_way, generated, measured, new_keeper, run, runs
+from tests.engine.running import SWEPT, every_way, generated, measured, new_keeper, run, runs
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -91,7 +91,7 @@ LOW_PRICE = Preference("", lower="price", good=10, scale=30)
 WITH_PROXIMITIES = {
     "two": (lambda words: Query(near(*words[:2])), (33, 31_000)),
     "three": (lambda words: Query(near(*words[:3])), (47, 56_000)),
-    "eight": (lambda words: Query(near(*words)), (240, 225_000)),
+    "eight": (lambda words: Query(near(*words)), (240, 200_000)),
     "sum": (lambda words: Query(near(*words[:3]), combine=Combine.SUM), (48, 56_000)),
     "min": (lambda words: Query(near(*words[:3]), combine=Combine.MIN), (48, 53_000)),
     "range": (lambda words: Query(near(*words[:3], neighborhood=Neighborhood.RANGE)), (47, 56_000)),
@@ -102,7 +102,7 @@ WITH_PROXIMITIES = {
     "offset": (lambda words: Query(near(*words[:3], offset=200)), (49, 55_000)),
     "filter": (lambda words: Query(near(*words[:3]), where=CHEAP), (40, 91_000)),
     "required": (lambda words: Query(near(*words[:3], required=True)), (47, 86_000)),
-    "away": (lambda words: Query(near(*words[:2]) + near(words[2], away=True)), (47, 128_000)),
+    "away": (lambda words: Query(near(*words[:2]) + near(words[2], away=True)), (47, 105_000)),
     "many": (lambda words: Query(near(words[0], many=5)), (210, 150_000)),
     "lower": (lambda words: Query([*near(*words[:2]), LOW_PRICE]), (32, 46_000)),
     "lower alone": (lambda _: Query([LOW_PRICE]), (43, 7600)),
@@ -121,6 +121,25 @@ def written(cities):
     moved = replace(moved, table=moved.table.set_column(0, "id", features.table["id"][500:1000]))
     rewritten = Upsert("objects", data.rows(Kind.OBJECTS).take(np.arange(16)))
     return snapshot.apply(Upsert("features", moved), 1).apply(rewritten, 2), words, keeper
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sifting_leaves_loses_no_hit(seed, written):
+    """Products of influences, over enough nodes for a threshold to be known at most of them."""
+    (snapshot, words, keeper), rng = written, np.random.default_rng(seed)
+    wishes = [
+        Preference(
+            word,
+            away=rng.random() < 0.3,
+            radius=rng.choice([30, 500, 500, 20_000]),
+            weight=rng.choice([0.2, 1, 1, 5]),
+            offset=rng.choice([0, 0, 150]),
+        )
+        for word in rng.choice(words, rng.integers(2, 7), replace=False).tolist()
+    ]
+    query = Query(wishes + [LOW_PRICE] * (seed % 4 == 0), k=int(rng.choice([1, 10, 100])))
+    sifted = run(snapshot, query, **measured(snapshot, query, keeper))
+    assert sifted.keys == run(snapshot, query, budget=SWEPT).keys
 
 
 @pytest.mark.parametrize("name", WITH_PROXIMITIES)

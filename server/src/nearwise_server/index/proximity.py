@@ -15,7 +15,7 @@ from nearwise_server.index.distance import bound_cells, lower_bound
 from nearwise_server.index.inverted_file import InvertedFile, feature_bounds
 from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.kernel.compiler import inline, kernel
-from nearwise_server.kernel.lanes import Lanes, load_shortened
+from nearwise_server.kernel.lanes import Lanes, either, load_shortened, spread
 from nearwise_server.kernel.structs import (
     Floats,
     Ints32,
@@ -59,8 +59,10 @@ def at_least(codes: Shorts, start: int) -> Lanes:
 
 
 @inline
-def one_at_least(code: int) -> float:
-    return _decoded(as_int(code) & _DISTANCE_BITS)
+def all_at_most(codes: Shorts, start: int) -> Lanes:
+    """As `at_most`, or a little more."""
+    is_loose = load_shortened(codes, start, _OR_MORE) > 0.0
+    return either(is_loose, spread(np.inf), at_least(codes, start) * (1 + 2.0**-7) + 1e-29)
 
 
 @inline
@@ -75,12 +77,8 @@ def at_most(code: int) -> float:
 
 @inline
 def _measured_at_most(code: int) -> float:
-    return _decoded(min((as_int(code) | _OR_MORE) + 1, _INFINITY))
-
-
-@inline
-def _decoded(code: int) -> float:
-    return float(np.float64(np.uint32(code << _DROPPED_BITS).view(np.float32)))
+    above = min((as_int(code) | _OR_MORE) + 1, _INFINITY)
+    return float(np.float64(np.uint32(above << _DROPPED_BITS).view(np.float32)))
 
 
 @inline

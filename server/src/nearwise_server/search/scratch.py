@@ -103,8 +103,9 @@ class Scratch(Struct):
     top_count: int = 0
     # Room for those of one leaf's anchors.
     codes: Shorts
-    # For the objects under one node: see plans/sifting.py.
-    sums: Floats
+    # For the objects under one node, and by wish for its leaves: see plans/sifting.py.
+    object_losses: Floats
+    leaf_losses: Floats
     found: Found
     # See plans/walking/outing.py, and the number of the object that is on it.
     outing: Spread
@@ -213,7 +214,8 @@ def _new_scratch() -> Scratch:
         leaf_others=_new_bests(FANOUT * _MOST_MATCHES),
         top=_new_bests(MOST_MANY + 1),
         codes=np.empty(FANOUT, np.uint16),
-        sums=np.empty(FANOUT**3),
+        object_losses=np.empty(FANOUT**3),
+        leaf_losses=np.empty(MOST_PREFERENCES * FANOUT**2),
         found=new_found(_MOST_HITS_OF_A_SLICE, MOST_PREFERENCES, walks=True),
         outing=Spread(),
         order=np.empty(_MOST_WISHES, np.int64),

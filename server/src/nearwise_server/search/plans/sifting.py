@@ -1,33 +1,43 @@
 """Rules out most leaves under a node quickly, for the commonest query: a product of influences.
 
-Its log score is a sum that loses a little for each metre. So the wishes are read one at a time, in
-a loop with no branches, and a leaf is let go as soon as all its objects have lost too much. With
-eight wishes, that leaves most of the proximities unread. Other wishes count as at their best.
+Its log score is the best possible less a *loss* for each wish. So the wishes are read one at a
+time, in a loop with no branches, and a leaf is let go as soon as all its objects have lost too
+much. With eight wishes, that leaves most of the proximities unread. Other wishes lose nothing.
 """
 
+import math
 from typing import NamedTuple
 
-from nearwise_server.index.proximity import Proximity, at_least, one_at_least
+from nearwise_server.index.proximity import all_at_most, at_least
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import Lanes, bits_of, highest, load_lanes, spread, store_lanes
 from nearwise_server.kernel.memory import prefetch
-from nearwise_server.kernel.structs import Floats, as_int, local_floats, local_ints
+from nearwise_server.kernel.structs import Floats, Ints, Shorts, as_int, local_floats, local_ints
 from nearwise_server.model.query import Combine, Neighborhood
+from nearwise_server.search.matching.relevance import least_relevance
 from nearwise_server.search.state import State, Wish
-from nearwise_server.spatial.forest import FANOUT, cell_of
+from nearwise_server.spatial.forest import FANOUT, cell_of, child_bits
 from nearwise_server.spatial.geometry import larger
 
 # These sums are not ordered as a score's are, so they must clear its rounding.
 _MARGIN = 1e-9
+_LEAVES = FANOUT**2
 _CODES_IN_A_LINE = 32
+_LN2, _SQUARINGS = math.log(2), 6
 
 
 class _Slope(NamedTuple):
-    proximity: Proximity
+    """One wish, in registers."""
+
+    away: bool
     offset: float
-    # What each metre past the offset takes from the log score.
-    rate: float
+    halvings_a_metre: float
+    weight: float
+    # For Away, the least θ.
+    theta: float
+    of_objects: Shorts
+    of_cells: Shorts
 
 
 @inline
@@ -43,41 +53,33 @@ def sift(
     state: State, part: int, index: int, children: int, threshold: float, bounds: Floats
 ) -> None:
     """Bound the log score of each leaf of these children. Past the threshold, they are tight."""
-    first_leaf = FANOUT**2 * index
-    first_cell = cell_of(state.objects.parts[part].tree.size, as_int(1), first_leaf)
-    sloped, sloped_count = local_ints(), 0
-    for which in range(state.preference_count):
-        if _is_sloped(state.wishes[which], part):
-            sloped[sloped_count], sloped[sloped_count + 1] = which, which
-            sloped_count += 1
-            for cell in range(first_cell, first_cell + FANOUT**2, _CODES_IN_A_LINE):
-                prefetch(state.wishes[which].proximities[part].least, cell)
-    _bound_leaves(state, part, first_cell, children, bounds)
-
-    # The leaves that are still in, what the wishes yet unread give each, and its objects' sums.
-    leaves, unread, sums, count = local_ints(), local_floats(), state.scratch.sums, 0
-    upcoming = state.wishes[sloped[0]].proximities[part].of_objects
+    sloped, first_leaf = local_ints(), _LEAVES * index
+    sloped_count = _bound_leaves(state, part, first_leaf, children, sloped, bounds)
+    # The leaves that are still in, what each has without the wishes read, and its objects' losses.
+    leaves, unread, lost, count = local_ints(), local_floats(), state.scratch.object_losses, 0
+    upcoming = _slope_of(state.wishes[sloped[0]], part).of_objects
     while children:
         child, children = take_lowest_bit(children)
-        lanes = bits_of(spread(threshold) <= load_lanes(bounds, FANOUT * child))
+        lanes = bits_of(load_lanes(bounds, FANOUT * child) >= threshold)
+        lanes &= child_bits(state.objects.parts[part].tree.size, 2, FANOUT * index + child)
         while lanes:
             lane, lanes = take_lowest_bit(lanes)
             leaves[count], unread[count] = FANOUT * child + lane, bounds[FANOUT * child + lane]
             prefetch(upcoming, FANOUT * (first_leaf + leaves[count]))
-            store_lanes(sums, FANOUT * count, spread(0.0))
+            store_lanes(lost, FANOUT * count, spread(0.0))
             count += 1
     for step in range(sloped_count):
         slope, kept = _slope_of(state.wishes[sloped[step]], part), 0
-        of_objects, least = slope.proximity.of_objects, slope.proximity.least
-        upcoming = state.wishes[sloped[step + 1]].proximities[part].of_objects
+        upcoming = _slope_of(state.wishes[sloped[min(step + 1, sloped_count - 1)]], part).of_objects
+        leaf_losses = state.scratch.leaf_losses
         for turn in range(count):
             leaf = leaves[turn]
-            prefetch(upcoming, FANOUT * (first_leaf + leaf))
-            rest = unread[turn] + _loss(slope, one_at_least(least[first_cell + leaf]))
-            losses = _loss(slope, at_least(of_objects, FANOUT * (first_leaf + leaf)))
-            totals = load_lanes(sums, FANOUT * turn) - losses
-            bounds[leaf] = bound = highest(totals) + rest
-            store_lanes(sums, FANOUT * kept, totals)
+            start, rest = FANOUT * (first_leaf + leaf), unread[turn]
+            prefetch(upcoming, start)
+            rest += leaf_losses[_LEAVES * step + leaf]
+            losses = load_lanes(lost, FANOUT * turn) + _losses(slope, slope.of_objects, start)
+            bounds[leaf] = bound = rest + highest(-losses)
+            store_lanes(lost, FANOUT * kept, losses)
             leaves[kept], unread[kept] = leaf, rest
             kept += bound >= threshold
         state.work += 2 * count
@@ -85,36 +87,65 @@ def sift(
 
 
 @inline
-def _bound_leaves(state: State, part: int, first_cell: int, children: int, bounds: Floats) -> None:
-    tally, best, size = state.scratch.tally, 0.0, 0.0
+def _bound_leaves(
+    state: State, part: int, first_leaf: int, children: int, sloped: Ints, bounds: Floats
+) -> int:
+    """By each wish's least loss in a leaf. Lists the wishes that have any, and counts them."""
+    first_cell = cell_of(state.objects.parts[part].tree.size, as_int(1), first_leaf)
+    tally, best, size, count = state.scratch.tally, 0.0, 0.0, 0
     for which in range(state.preference_count):
-        wish = state.wishes[which]
-        log = tally.ceilings[wish.first_lane] if _is_sloped(wish, part) else tally.logs[which]
+        wish, log = state.wishes[which], tally.logs[which]
+        if _is_sloped(wish, part):
+            log, sloped[count] = 0.0 if wish.away else tally.ceilings[wish.first_lane], which
+            count += 1
+            for cell in range(first_cell, first_cell + _LEAVES, _CODES_IN_A_LINE):
+                prefetch(_slope_of(wish, part).of_cells, cell)
         best, size = best + wish.weight * log, size + abs(wish.weight * log)
     for child in range(FANOUT):
         store_lanes(bounds, FANOUT * child, spread(best + _MARGIN * size))
-    for which in range(state.preference_count):
-        if _is_sloped(state.wishes[which], part):
-            slope, left = _slope_of(state.wishes[which], part), children
-            least = slope.proximity.least
-            while left:
-                child, left = take_lowest_bit(left)
-                losses = _loss(slope, at_least(least, first_cell + FANOUT * child))
-                store_lanes(bounds, FANOUT * child, load_lanes(bounds, FANOUT * child) - losses)
-            state.work += FANOUT
+    for step in range(count):
+        slope, left = _slope_of(state.wishes[sloped[step]], part), children
+        leaf_losses = state.scratch.leaf_losses
+        while left:
+            child, left = take_lowest_bit(left)
+            losses = _losses(slope, slope.of_cells, first_cell + FANOUT * child)
+            store_lanes(leaf_losses, _LEAVES * step + FANOUT * child, losses)
+            store_lanes(bounds, FANOUT * child, load_lanes(bounds, FANOUT * child) - losses)
+    state.work += FANOUT * count
+    return count
 
 
 @inline
 def _is_sloped(wish: Wish, part: int) -> bool:
-    is_near = not wish.away and wish.neighborhood == Neighborhood.INFLUENCE
-    return is_near and wish.proximity_count == 1 and part < wish.covered_parts
+    is_covered = wish.proximity_count == 1 and part < wish.covered_parts
+    return is_covered and wish.neighborhood == Neighborhood.INFLUENCE
 
 
 @inline
 def _slope_of(wish: Wish, part: int) -> _Slope:
-    return _Slope(wish.proximities[part], wish.offset, wish.weight / wish.radius * (1 - _MARGIN))
+    proximity = wish.proximities[part]
+    return _Slope(
+        wish.away,
+        wish.offset,
+        1 / wish.radius,
+        wish.weight * (1 - _MARGIN),
+        least_relevance(wish, 0) if wish.away else 0.0,
+        proximity.of_objects,
+        proximity.greatest if wish.away else proximity.least,
+    )
 
 
 @inline
-def _loss[Number: (float, Lanes)](slope: _Slope, distance: Number) -> Number:
-    return larger(distance - slope.offset, 0.0) * slope.rate
+def _losses(slope: _Slope, codes: Shorts, start: int) -> Lanes:
+    """At least."""
+    if not slope.away:
+        past_offset = larger(at_least(codes, start) - slope.offset, 0.0)
+        return past_offset * (slope.halvings_a_metre * slope.weight)
+    # (1 - x/n)^n is never above e^-x, nor s + s²/2 + s³/3 above -ln(1 - s).
+    past_offset = larger(all_at_most(codes, start) - slope.offset, 0.0)
+    s = larger(1.0 - past_offset * (slope.halvings_a_metre * _LN2 / 2**_SQUARINGS), 0.0)
+    for _ in range(_SQUARINGS):
+        s = s * s
+    s = s * slope.theta
+    losses: Lanes = s * (1.0 + s * (0.5 + s * (1 / 3))) * (slope.weight / _LN2)
+    return losses
