@@ -9,7 +9,7 @@ demo: .venv/demo-installed
 	$(BIN)/nearwise demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
