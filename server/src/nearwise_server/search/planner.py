@@ -52,7 +52,10 @@ def serves_by_features(query: Query) -> bool:
     )
 
 
-def budget_for(query: Query, objects: Collection, selection: Selection, has_gaps: bool) -> Budget:
+def budget_for(
+    query: Query, objects: Collection, selection: Selection, has_gaps: bool, outing_work: int
+) -> Budget:
+    """`outing_work` is what the wishes that walk may spend before fields would have been better."""
     if query.algorithm == Algorithm.IFA:
         return Budget(0)
     k, size = query.k or ENDLESS, objects.size if query.ids is None else len(query.ids)
@@ -61,7 +64,8 @@ def budget_for(query: Query, objects: Collection, selection: Selection, has_gaps
         feature_work = _feature_work(query, k, objects, selection)
     if k * _DEEP_SHARE > size >= _LEAST_SWEPT:
         # Enough to send the first hits early. The sweep scores them all again.
-        return Budget(feature_work, _FEATURE_WORK)
+        # Its fields would cover all the streets, however few objects were selected.
+        return Budget(feature_work, _FEATURE_WORK + (selection is not EVERYTHING) * outing_work)
     return Budget(feature_work)
 
 

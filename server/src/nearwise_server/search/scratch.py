@@ -173,7 +173,7 @@ def new_found(capacity: int, match_count: int, walks: bool) -> Found:
 
 def bytes_of(value: object) -> int:
     if isinstance(value, Spread):
-        return bytes_in(value)
+        return bytes_in(value, value.capacity)
     if isinstance(value, Struct):
         return sum(map(bytes_of, vars(value).values()))
     return value.nbytes if isinstance(value, np.ndarray) else 0

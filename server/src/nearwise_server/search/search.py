@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise_server.index.collection import Collection
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import Reason, invalid
 from nearwise_server.model.limits import MOST_PAIRS, check_query
@@ -24,8 +25,8 @@ from nearwise_server.search.results.hits import NO_ROUTES, Hits
 from nearwise_server.search.results.returned import returned_of
 from nearwise_server.search.results.routes import Router
 from nearwise_server.search.scratch import MOST_HOPEFULS, borrow_scratch, return_scratch
-from nearwise_server.search.selection import candidates, select
-from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, COUNTS, State
+from nearwise_server.search.selection import Selection, candidates, select
+from nearwise_server.search.state import BY_FEATURES, BY_OBJECTS, COUNTS, State, Wish
 from nearwise_server.search.sweep import Sweep
 from nearwise_server.search.walks import (
     doors_of,
@@ -77,7 +78,8 @@ class Search:
             _check_pairs(objects.size * sum(w.most_matches for w in wishes if not w.is_rule))
         has_gaps = not snapshot.has_visitors
         if budget is None:
-            budget = budget_for(query, objects, selection, has_gaps)
+            outing_work = sum(wish.walk.most_outing_work for wish in wishes) if streets else 0
+            budget = budget_for(query, objects, selection, has_gaps, outing_work)
         elif not serves_by_features(query):
             budget = budget._replace(feature_work=0)
         # A deep ranking is soon left to a sweep, and objects without gaps are not kept.
@@ -87,45 +89,13 @@ class Search:
                 expect(keeper, objects, wishes[0], sources[0])
             else:
                 self._covering = Covering(keeper, objects, wishes, sources)
-        match_count = sum([preference.many for preference in query.preferences])
-        k, scratch = (
-            min(query.k or ENDLESS, ENDLESS),
-            borrow_scratch(objects.objects.size, match_count),
-        )
-        # The margin lets a hit's own score, which went through exp2, serve as the minimum.
-        self._least_score = math.log2(query.min_score) - 1e-12 if query.min_score else -math.inf
-        state = State(
-            objects=objects.objects,
-            selection=selection,
-            preference_count=len(query.preferences),
-            wish_count=len(wishes),
-            wishes=wishes,
-            match_count=match_count,
-            combine=query.combine,
-            uses_gaps=has_gaps and query.algorithm == Algorithm.AUTO,
-            exhaustive=exhaustive,
-            zeros=query.zeros and not query.min_score,
-            releases_gil=not on_loop,
-            scratch=scratch,
-            found=scratch.found,
-            plan=BY_FEATURES if budget.feature_work else BY_OBJECTS,
-            remaining=k,
-            threshold=self._least_score,
-            leader_target=k if k < objects.size else 0,
-            hopeful_target=min(k + first_rank - 1, MOST_HOPEFULS),
-            feature_work_left=budget.feature_work,
-        )
-        if match_count > len(query.preferences):
-            state.match_owners = match_owners(query)
+        state = _new_state(query, objects, wishes, selection, budget, has_gaps, first_rank, on_loop)
         if streets:
             put_on_ground(state, streets, doors_of(streets, objects))
             if budget.local_junctions is not None:
                 limit_outings(wishes, budget.local_junctions)
         if after:
             state.resume_after(after)
-        if query.ids is not None:
-            numbers = candidates(query, objects)
-            state.set(candidate_count=len(numbers), candidates=numbers)
         self._state, self._slices = state, Slices(state, SLICE_WORK)
         # Known before the first hit, if the query asks for it.
         self.total: int | None = None
@@ -134,7 +104,7 @@ class Search:
         )
         self._run_bytes = _MESSAGE_BYTES if on_loop else _RUN_BYTES
         self._gatherer = Gatherer(state, self._returned, self._query, self._run_bytes)
-        self._ranked = Ranked(found=scratch.found, order=_AS_FOUND)
+        self._ranked = Ranked(found=state.found, order=_AS_FOUND)
         # The work done by slices, as opposed to a sweep.
         self._budget, self.work = budget, 0
         # The last slice's hits, of which `_given` have been returned.
@@ -260,7 +230,7 @@ class Search:
             done=False,
             exhaustive=False,
             releases_gil=True,
-            threshold=self._least_score,
+            threshold=_least_log_score(self._query),
             known_matches=0,
             **dict.fromkeys(COUNTS, 0),
         )
@@ -268,6 +238,52 @@ class Search:
             rest.resume_after(self._last.sort_key(len(self._last) - 1))
         gatherer = Gatherer(rest, self._returned, self._query, self._run_bytes)
         self._sweep = Sweep(rest, self._objects, gatherer, self._next_rank)
+
+
+def _new_state(
+    query: Query,
+    objects: Collection,
+    wishes: list[Wish],
+    selection: Selection,
+    budget: Budget,
+    has_gaps: bool,
+    first_rank: int,
+    on_loop: bool,
+) -> State:
+    match_count = sum([preference.many for preference in query.preferences])
+    k, scratch = min(query.k or ENDLESS, ENDLESS), borrow_scratch(objects.objects.size, match_count)
+    state = State(
+        objects=objects.objects,
+        selection=selection,
+        preference_count=len(query.preferences),
+        wish_count=len(wishes),
+        wishes=wishes,
+        match_count=match_count,
+        combine=query.combine,
+        uses_gaps=has_gaps and query.algorithm == Algorithm.AUTO,
+        exhaustive=query.algorithm == Algorithm.IFA,
+        zeros=query.zeros and not query.min_score,
+        releases_gil=not on_loop,
+        scratch=scratch,
+        found=scratch.found,
+        plan=BY_FEATURES if budget.feature_work else BY_OBJECTS,
+        remaining=k,
+        threshold=_least_log_score(query),
+        leader_target=k if k < objects.size else 0,
+        hopeful_target=min(k + first_rank - 1, MOST_HOPEFULS),
+        feature_work_left=budget.feature_work,
+    )
+    if match_count > len(query.preferences):
+        state.match_owners = match_owners(query)
+    if query.ids is not None:
+        numbers = candidates(query, objects)
+        state.set(candidate_count=len(numbers), candidates=numbers)
+    return state
+
+
+def _least_log_score(query: Query) -> float:
+    """The margin lets a hit's own score, which went through exp2, serve as the minimum."""
+    return math.log2(query.min_score) - 1e-12 if query.min_score else -math.inf
 
 
 def _check_pairs(pairs: int) -> None:

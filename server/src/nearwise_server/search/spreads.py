@@ -12,7 +12,7 @@ from nearwise_server.kernel.structs import Floats, Ints32, Struct
 # A label is a double and four whole numbers.
 LABEL_WORDS = 3
 BUCKETS = 4096
-_FIRST_ROOM = 1 << 14
+_FIRST_ROOM, _MOST_AT_ONCE = 1 << 14, 1 << 25
 
 
 class Spread(Struct):
@@ -49,11 +49,13 @@ def make_room_in(spread: Spread, place_count: int, likely_labels: int = 0) -> No
     if spread.place_count < place_count:
         heads, buckets = np.zeros(place_count, np.int32), np.zeros(BUCKETS, np.int32)
         spread.set(place_count=place_count, heads=heads, buckets=buckets, count=1)
-    capacity = max(min(8 * spread.capacity, likely_labels), spread.capacity * 3 // 2, _FIRST_ROOM)
+    # The second time it takes all that it is likely to need, since copying much would be slow.
+    capacity = min(likely_labels, _MOST_AT_ONCE) if spread.capacity else 0
+    capacity = max(capacity, spread.capacity * 3 // 2, _FIRST_ROOM)
     lengths, used = np.empty(LABEL_WORDS * capacity), LABEL_WORDS * spread.count
     lengths[: min(used, len(spread.lengths))] = spread.lengths[:used]
     spread.set(capacity=capacity, lengths=lengths, fields=lengths.view(np.int32), is_full=False)
 
 
-def bytes_in(spread: Spread) -> int:
-    return spread.heads.nbytes + spread.lengths.nbytes
+def bytes_in(spread: Spread, labels: int) -> int:
+    return spread.heads.nbytes + 8 * LABEL_WORDS * labels

@@ -10,7 +10,7 @@ from nearwise_server.model.errors import Reason, UserError, invalid, quoted
 from nearwise_server.model.query import Query
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.scratch import bytes_of
-from nearwise_server.search.spreads import Spread, make_room_in
+from nearwise_server.search.spreads import Spread, bytes_in, make_room_in
 from nearwise_server.search.state import Ground, State, Walk, Wish
 from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.joining import NO_DOORS, Doors, join
@@ -65,7 +65,8 @@ def point_doors(streets: StreetIndex, wish: Wish) -> list[Doors]:
 
 
 def let_walk(wish: Wish, doors: list[Doors], streets: StreetIndex) -> Wish:
-    field_work = _JUNCTION_WORK * streets.junction_count * wish.many
+    # Each of a junction's labels is compared with the others.
+    field_work = _JUNCTION_WORK * streets.junction_count * wish.many**2
     field_work += _MATCH_WORK * wish.most_matches
     walk = Walk(
         doors=doors,
@@ -107,7 +108,8 @@ def with_new_fields(wishes: Sequence[Wish], swept_objects: int = 0) -> list[Wish
 
 
 def field_bytes(state: State) -> int:
-    return sum(bytes_of(wish.walk.field) for wish in state.wishes) if state.walks else 0
+    fields = [wish.walk.field for wish in state.wishes if wish.walks] if state.walks else ()
+    return sum(bytes_in(field, field.count) for field in fields)
 
 
 def drop_fields(state: State) -> None:

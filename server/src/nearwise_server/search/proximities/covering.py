@@ -16,6 +16,8 @@ from nearwise_server.search.wishes import Source
 # unless they must walk.
 _OBJECTS_FOR_A_FEATURE = 1024
 _MOST_TIERS = 4
+# The time to measure on foot grows with the square of the rank.
+_MOST_WALKED_RANK = 4
 
 
 class _Need(NamedTuple):
@@ -41,7 +43,10 @@ class Covering:
     def _ask(self, wish: Wish, source: Source, straight: list[Subject]) -> None:
         keeper, streets, wanted, walked = self._keeper, source.streets, straight, []
         if streets:
-            walked = [Subject(*one[:-1], streets.digest) for one in straight]
+            walked = [
+                Subject(*one[:-1], streets.digest) if one.rank <= _MOST_WALKED_RANK else one
+                for one in straight
+            ]
             wanted = walked if len(self._objects.parts) == 1 else straight + walked
         for subject in wanted:
             keeper.count(subject)

@@ -26,7 +26,7 @@ from nearwise_server.spatial.network import Network, junction_at, to_end
 
 BUCKET_METRES = 16.0
 _MOST_HEAD_START = 1e5
-_LABEL_WORK = 12
+_LABEL_WORK = 16
 # A step that has used up its slice before it gets here must still get somewhere.
 _LEAST_WORK = 20_000
 
@@ -82,7 +82,7 @@ def spread_past(state: State, wish: Wish, spread: Spread, distance: float) -> No
             return
         spread.buckets[bucket] = following = next_of(spread, number)
         _prefetch(network, spread, following)
-        state.work += _LABEL_WORK + spread.wanted
+        state.work += _LABEL_WORK * spread.wanted
         if _due_at(state, spread, label) >= spread.frontier + BUCKET_METRES:
             spread.aside = put_before(spread, number, spread.aside)
             continue
