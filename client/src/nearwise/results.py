@@ -27,7 +27,7 @@ class Stats:
     postings_read: int
     objects_scored: int
     compute_seconds: float
-    junctions_settled: int = 0
+    junctions_settled: int
 
     @classmethod
     def read(cls, message: ranking_pb2.SearchStats) -> Self:

@@ -30,12 +30,10 @@ def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> py
 
 
 def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:
-    """By default pandas would make an object of each boolean, list and, before 3.0, text."""
+    """By default pandas would make an object of each boolean and list."""
     pa, pd = library("pyarrow"), library("pandas")
     types = {kind: pd.ArrowDtype(kind) for kind in (pa.list_(pa.string()), _route_type(pa))}
     types[pa.bool_()] = pd.BooleanDtype()
-    if int(pd.__version__.partition(".")[0]) < 3:
-        types[pa.string()] = pd.StringDtype("pyarrow")
     return table.to_pandas(types_mapper=types.get)
 
 
