@@ -2,6 +2,8 @@
 
 import io
 import re
+import subprocess
+import sys
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import combinations
@@ -172,7 +174,7 @@ def test_a_named_extract_is_drawn_with_its_credit_and_no_request(browser, page):
 
 
 def test_a_walk_is_drawn_along_its_streets_and_told_in_minutes(browser, page, capsys, monkeypatch):
-    monkeypatch.setattr(maps, "_MOST_ROUTED_HITS", 1)
+    monkeypatch.setattr(maps, "MOST_ROUTED_HITS", 1)
     # The shop lies 120 m east of the door, and the street goes round by the north.
     corners = {1: (0, 0), 2: (0, 100), 3: (120, 100), 4: (120, 0), 5: (-200, 0)}
     nodes = {id: (10 + x / 111_195, y / 111_195) for id, (x, y) in corners.items()}
@@ -242,3 +244,17 @@ def test_bad_flags_are_refused_before_anything_is_loaded(page, capsys, flags, co
     assert main(["query", "cafe", *FILES, f"--map={page}", *flags])
     [line] = capsys.readouterr().err.splitlines()
     assert complaint in line and not page.exists()
+
+
+def test_without_the_geo_extra_only_a_backdrop_that_was_asked_for_fails(page):
+    def run_demo(*flags):
+        script = "import sys; sys.modules['shapely'] = None\n"
+        script += "from nearwise_server.cli.main import main; sys.exit(main(sys.argv[1:]))"
+        command = [sys.executable, "-c", script, "demo", f"--map={page}", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    asked = run_demo(f"--map-backdrop={demo.STREETS}")
+    assert asked.returncode and "geo extra" in asked.stderr and not (asked.stdout or page.exists())
+    unasked = run_demo()
+    assert not unasked.returncode and page.exists()
+    assert "the map has no streets: this needs shapely" in unasked.stderr

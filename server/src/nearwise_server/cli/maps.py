@@ -14,7 +14,9 @@ from nearwise_server.cli.console import progress, say
 from nearwise_server.cli.parsing import Parser, UsageError
 from nearwise_server.cli.search_flags import Question
 from nearwise_server.ingest import parts
-from nearwise_server.model.errors import invalid
+from nearwise_server.model.errors import UserError, invalid
+from nearwise_server.model.extras import geo_library
+from nearwise_server.model.limits import MOST_ROUTED_HITS
 from nearwise_server.output.map.tiles import Tiles
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 _NO_BACKDROP = "none"
 # Of so many matches, shared evenly by as many of the first hits as a search gives routes for.
-_MOST_ROUTES, _MOST_ROUTED_HITS = 5_000, 1_000
+_MOST_ROUTES = 5_000
 
 
 def add_flags(parser: Parser) -> None:
@@ -52,6 +54,7 @@ def check(arguments: argparse.Namespace) -> None:
         if not (parts.is_extract(backdrop) and Path(backdrop).is_file()):
             allowed = f"a file that exists and ends in one of {parts.EXTRACT_EXTENSIONS}, or 'none'"
             raise invalid("--map-backdrop", backdrop, allowed)
+        geo_library("shapely")
 
 
 def extract_among_files(arguments: argparse.Namespace) -> Path | None:
@@ -81,6 +84,7 @@ def write(
         extract = None
     elif chosen:
         extract = Path(chosen)
+    draw = _backdrop if chosen else _backdrop_if_possible
     if runs[0].planar and (tiles or extract):
         say("planar positions have no place on the globe, so the map has no streets or tiles")
     walked = [
@@ -92,7 +96,7 @@ def write(
     write_map(
         runs,
         arguments.map,
-        backdrop=partial(_backdrop, extract) if extract else None,
+        backdrop=partial(draw, extract) if extract else None,
         tiles=tiles,
         routes=_routes(runs, client, question, arguments.timeout) if walked else (),
         walked=walked,
@@ -118,13 +122,22 @@ def _backdrop(extract: Path, scene: Scene) -> Backdrop | None:
     return backdrop
 
 
+def _backdrop_if_possible(extract: Path, scene: Scene) -> Backdrop | None:
+    """One that nobody asked for must not cost the map."""
+    try:
+        return _backdrop(extract, scene)
+    except UserError as error:
+        say(f"the map has no streets: {error}")
+        return None
+
+
 def _routes(
     runs: Sequence[Columns], client: Client | Engine, question: Question, timeout: float | None
 ) -> list[dict[int, Route]]:
     """From a search of their own, so that the ranking may be long and is printed as asked."""
     matches = range(runs[0].match_count)
     every_hit = ((run, row) for run in runs for row in range(run.size))
-    first = list(islice(every_hit, min(_MOST_ROUTED_HITS, _MOST_ROUTES // len(matches))))
+    first = list(islice(every_hit, min(MOST_ROUTED_HITS, _MOST_ROUTES // len(matches))))
     if not first:
         return []
 
