@@ -139,6 +139,15 @@ def test_every_format_gives_the_same_streets(read, tmp_path):
         assert read_streets(tmp_path / name) == expected, name
 
 
+@pytest.mark.parametrize(
+    "position", ['lon="200" lat="50"', 'lon="0" lat="95"', 'lon="inf" lat="0"']
+)
+def test_a_way_ends_at_a_position_of_its_own_that_is_off_the_globe(tmp_path, position):
+    xml = osm_xml(in_a_row(2), [([1, 2, 3], PATH)]).replace('ref="3"', f'ref="3" {position}')
+    (tmp_path / "a.osm").write_text(xml)
+    assert list(segments(read_streets(tmp_path / "a.osm"))) == [(1, 2)]
+
+
 def test_a_region_keeps_the_streets_around_it_too(read):
     # They lie 1,112 m apart, and the region holds only the fifth.
     nodes = {id: (7, 50 + id / 100) for id in range(1, 11)}

@@ -24,7 +24,11 @@ from nearwise_server.model.sparse import Ints
 
 # Is told how much of a pass through the file is done, from 0 to 1.
 OnProgress = Callable[[float], None]
-_THREADS = min(os.cpu_count() or 1, 4)
+_THREADS = min(os.process_cpu_count() or 1, 4)
+
+
+def are_on_globe(x: NDArray[np.float64], y: NDArray[np.float64]) -> Mask:
+    return np.asarray((np.abs(x) <= 180) & (np.abs(y) <= 90))
 
 
 class Positions:
@@ -38,7 +42,7 @@ class Positions:
     def fill(self, nodes: pa.Table) -> None:
         places, wanted = look_up(self._ids, nodes["id"].to_numpy())
         x, y = nodes["x"].to_numpy(), nodes["y"].to_numpy()
-        wanted &= (np.abs(x) <= 180) & (np.abs(y) <= 90) & ~nodes["deleted"].to_numpy()
+        wanted &= are_on_globe(x, y) & ~nodes["deleted"].to_numpy()
         places = places[wanted]
         self._xy[places, 0], self._xy[places, 1] = x[wanted], y[wanted]
 

@@ -20,7 +20,7 @@ from nearwise_server.ingest.osm.elements import (
     run_starts,
     starts_of,
 )
-from nearwise_server.ingest.osm.gathering import Members
+from nearwise_server.ingest.osm.gathering import Members, are_on_globe
 from nearwise_server.ingest.osm.tags import Tags
 from nearwise_server.model.extras import geo_library
 from nearwise_server.model.sparse import Ints
@@ -127,7 +127,7 @@ def way_points(ways: pa.Table, members: Members) -> Points:
     counts, points = lengths(ways["refs"]), members.positions.of(items(ways["refs"]))
     if ways["ref_x"].null_count < len(ways):
         inline = np.column_stack([items(ways["ref_x"]), items(ways["ref_y"])])
-        given = ~np.isnan(inline).any(axis=1)
+        given = are_on_globe(*inline.T)
         points[np.flatnonzero(np.repeat(lengths(ways["ref_x"]) > 0, counts))[given]] = inline[given]
     return points
 
