@@ -51,9 +51,15 @@ def test_an_export_of_streets_reads_back_the_same(nearwise, file):
     ways = [([-5, 2**40, 7], PATH), ([7, 8], PATH | {"tunnel": "yes"}), ([-5, 8], PATH)]
     Path("odd.osm").write_text(osm_xml(nodes, ways))
     nearwise("import", "streets", "city", "odd.osm")
-    assert "exported 4 segments of streets" in nearwise("export", "city", file).err
-    assert read_streets(file) == read_streets("odd.osm")
+    assert f"exported the streets to {file}" in nearwise("export", "city", file).err
+    assert read_streets(file) == read_streets("odd.osm") and len(read_streets(file)) == 4
     assert [len(way.nodes) for way in osmium.FileProcessor(file, osmium.osm.WAY)] == [3, 2, 2]
+
+
+def test_an_export_of_streets_names_the_formats_that_it_has(nearwise):
+    nearwise("import", "streets", "city", "town.osm")
+    assert "one of .osm .osm.gz .osm.bz2, as streets" in nearwise("export", "city", "out.csv").err
+    assert not Path("out.csv").exists()
 
 
 def test_streets_are_replaced_only_when_told_and_only_by_streets(nearwise):

@@ -51,6 +51,19 @@ def test_minutes_are_80_metres_and_only_a_table_shows_them(query, nearwise):
     assert "add --walk" in nearwise(f"{QUERY} supermarket --radius 5min")[2]
 
 
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("", "these distances are in a straight line; add --walk"),
+        ("--routes", "routes need a Near that walks; add walk"),
+        ("--walk --routes -k all", "k is 'all'; it must be at most 1,000 with routes"),
+    ],
+)
+def test_a_query_that_is_half_a_walk_is_told_the_rest(nearwise, flags, advice):
+    assert advice in nearwise(f"{QUERY} supermarket {flags}")[2]
+    assert "straight line" not in nearwise(f"{QUERY} supermarket --walk")[2]
+
+
 def test_each_format_has_routes_in_its_own_form(query):
     flags = "supermarket --away nightclub --walk --ids across --routes --format"
     shop, club = across(query(f"{flags} jsonl"))["matches"]

@@ -13,6 +13,7 @@ from nearwise_server.cli import conditions
 from nearwise_server.cli.conditions import Alternatives
 from nearwise_server.cli.connecting import chosen_collections
 from nearwise_server.cli.console import say
+from nearwise_server.cli.files import STREETS
 from nearwise_server.cli.parsing import (
     AddSubject,
     Flags,
@@ -222,8 +223,9 @@ def question(arguments: argparse.Namespace, client: Client | Engine) -> Question
             own["where"] = resolve(own["where"], "features", features)
         preferences.append(_PREFERENCES[written.role](**own))
     asked = Question(preferences, options)
-    if asked.is_in_minutes and not walks(arguments):
-        say("these minutes are in a straight line; add --walk to follow the streets")
+    if (asked.is_in_minutes or subjects(arguments, STREETS)) and not walks(arguments):
+        unit = "minutes" if asked.is_in_minutes else "distances"
+        say(f"these {unit} are in a straight line; add --walk to follow the streets")
     return asked
 
 

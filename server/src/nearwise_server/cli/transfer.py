@@ -76,8 +76,8 @@ def export_file(arguments: argparse.Namespace) -> None:
             write_streets(rows, Path(arguments.file))
         else:
             write_rows(rows, arguments.file)
-    unit = "segments of " if isinstance(rows, Streets) else ""
-    say(f"exported {len(rows):,} {unit}{rows.kind} to {arguments.file}")
+    what = "the streets" if isinstance(rows, Streets) else f"{len(rows):,} {rows.kind}"
+    say(f"exported {what} to {arguments.file}")
 
 
 def store_location(arguments: argparse.Namespace) -> str:

@@ -60,10 +60,10 @@ def check_query(query: Query) -> None:
         check_size("ids", len(query.ids), MOST_IDS, "entries")
     if query.routes:
         if not any(map(query.walks, query.preferences)):
-            raise invalid("routes", True, "false unless some Near has walk")
+            raise UserError("routes need a Near that walks; add walk", field="routes")
         if query.k is None or query.k > MOST_ROUTED_HITS:
             allowed = f"at most {MOST_ROUTED_HITS:,} with routes; page on with resume_token"
-            raise invalid("k", query.k, allowed, Reason.LIMIT_EXCEEDED)
+            raise invalid("k", query.k or "all", allowed, Reason.LIMIT_EXCEEDED)
     if query.algorithm == Algorithm.PUBLISHED:
         first, *others = query.preferences
         is_plain = not (first.away or first.is_number or first.many > 1 or query.walks(first))
