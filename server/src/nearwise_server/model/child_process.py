@@ -8,16 +8,13 @@ from typing import cast
 
 from nearwise_server.model.errors import UserError
 
-# From this protocol on, large arrays pass through the pipe uncopied, with the GIL released.
-_PROTOCOL = 5
-
 
 def run_apart[T](function: Callable[..., T], *arguments: object) -> T:
     """multiprocessing would run the program's main module again."""
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin and child.stdout
-        pickle.dump((function, arguments), child.stdin, _PROTOCOL)
+        pickle.dump((function, arguments), child.stdin)
         child.stdin.close()
         result, refusal = pickle.load(child.stdout)
     if refusal:
@@ -32,7 +29,7 @@ def _answer() -> None:
         outcome = function(*arguments), None
     except UserError as refusal:
         outcome = None, refusal
-    pickle.dump(outcome, sys.stdout.buffer, _PROTOCOL)
+    pickle.dump(outcome, sys.stdout.buffer)
 
 
 if __name__ == "__main__":
