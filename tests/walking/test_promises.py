@@ -6,9 +6,12 @@ import pytest
 
 from benchmarks import oracle
 from nearwise_server.index import collection
+from nearwise_server.index.snapshot import Unindexed
 from nearwise_server.model.changes import Delete, Upsert
+from nearwise_server.model.errors import UserError
 from nearwise_server.model.query import Algorithm, Preference, Query
 from nearwise_server.model.rows import Kind
+from nearwise_server.model.streets import Streets
 from nearwise_server.search import search as search_module
 from tests.engine.running import SWEPT, new_keeper, run, to_rows
 from tests.engine.worlds import ATTRIBUTES, WORDS
@@ -123,3 +126,13 @@ def test_each_strategy_can_be_forced(tmp_path):
     )
     # A field settles a junction again when it finds a slightly shorter way there.
     assert 0 < by_fields < 1.5 * case.snapshot.streets["streets"].junction_count < from_each
+
+
+def test_streets_that_could_not_be_indexed_are_not_replaced_by_others(tmp_path):
+    broken = {"old town": Unindexed(Streets.kind, False, "MemoryError")}
+    snapshot = replace(Case(7, tmp_path).snapshot, unindexed=broken)
+    query = Query([Preference("cafe")], walk=True)
+    with pytest.raises(UserError, match=r"name of some streets \(old town, streets\)"):
+        run(snapshot, query)
+    with pytest.raises(UserError, match="could not be indexed"):
+        run(replace(snapshot, streets={}), query)

@@ -105,6 +105,12 @@ class Snapshot:
     def recent_rows(self) -> int:
         return sum(collection.recent_rows for collection in self.collections.values())
 
+    @property
+    def street_names(self) -> list[str]:
+        """Unindexed ones still count, or a walk meant for them would go on others."""
+        unindexed = (name for name, one in self.unindexed.items() if one.kind == Streets.kind)
+        return [*self.streets, *unindexed]
+
     def collection(
         self, name: str, kind: Kind | None = None, field: str = "collection"
     ) -> Collection:

@@ -161,8 +161,8 @@ def _name_collections(search: SearchRequest, snapshot: Snapshot) -> None:
                 preference.features, Kind.FEATURES, field
             ).name
     walks = search.walk or any(preference.walk for preference in search.preferences)
-    if walks and not search.streets and len(snapshot.streets) == 1:
-        [search.streets] = snapshot.streets
+    if walks and not search.streets and len(snapshot.street_names) == 1:
+        [search.streets] = snapshot.street_names
 
 
 def _describe_update(response: WatchResponse, topic: Topic, previous: Sequence[str]) -> list[str]:

@@ -48,7 +48,7 @@ class _Run(NamedTuple):
 
 
 def _core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class _Threads(NamedTuple):

@@ -32,20 +32,21 @@ def streets_for(snapshot: Snapshot, query: Query, objects: Collection) -> Street
             " with its coordinate system, and streets from an OpenStreetMap extract",
             field=field,
         )
-    if not snapshot.streets:
+    if not (names := snapshot.street_names):
         raise UserError(
             f"{field} needs streets, and none are loaded; give an OpenStreetMap extract as"
             " --streets FILE or Engine(streets=...), or store it with nearwise import streets",
             Reason.COLLECTION_NOT_FOUND,
             field,
         )
-    if not query.streets and len(snapshot.streets) == 1:
-        return next(iter(snapshot.streets.values()))
-    if query.streets not in snapshot.streets:
-        allowed = f"the name of some streets ({', '.join(sorted(snapshot.streets)[:30])})"
-        reason = Reason.COLLECTION_NOT_FOUND if query.streets else Reason.INVALID_FIELD
-        raise invalid("streets", query.streets or None, allowed, reason)
-    return snapshot.streets[query.streets]
+    name = query.streets or (names[0] if len(names) == 1 else "")
+    if name not in names:
+        allowed = f"the name of some streets ({', '.join(sorted(names)[:30])})"
+        reason = Reason.COLLECTION_NOT_FOUND if name else Reason.INVALID_FIELD
+        raise invalid("streets", name or None, allowed, reason)
+    if name not in snapshot.streets:
+        raise snapshot.unindexed[name].refusal(name, "streets")
+    return snapshot.streets[name]
 
 
 def doors_of(streets: StreetIndex, collection: Collection) -> list[Doors]:
