@@ -107,9 +107,11 @@ class Scratch(Struct):
     object_losses: Floats
     leaf_losses: Floats
     found: Found
-    # See plans/walking/outing.py, and the number of the object that is on it.
+    # See plans/walking/outing.py, and the door that it is from.
     outing: Spread
-    walker: int = -1
+    start_edge: int = -1
+    start_offset: float = 0.0
+    start_connector: float = 0.0
     # The wishes, in the order in which to probe them.
     order: Ints
     # Bits by object: sent or ruled out, and counted among the leaders.

@@ -197,6 +197,7 @@ class Search:
         if self._closed:
             return 0
         held = self._state.scratch.bytes + field_bytes(self._state)
+        held += self._router.memory_bytes if self._router else 0
         if self._counting:
             held += field_bytes(self._counting.state)
         return held + (self._sweep.memory_bytes if self._sweep else 0)

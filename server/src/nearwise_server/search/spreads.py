@@ -23,7 +23,7 @@ class Spread(Struct):
     count: int = 1
     capacity: int = 0
     lengths: Floats = np.empty(0)
-    fields: Ints32 = np.empty(0, np.int32)
+    numbers: Ints32 = np.empty(0, np.int32)
     # The first of those that can be used again.
     free: int = 0
     # Set when it cannot go on without more room.
@@ -54,7 +54,7 @@ def make_room_in(spread: Spread, place_count: int, likely_labels: int = 0) -> No
     capacity = max(capacity, spread.capacity * 3 // 2, _FIRST_ROOM)
     lengths, used = np.empty(LABEL_WORDS * capacity), LABEL_WORDS * spread.count
     lengths[: min(used, len(spread.lengths))] = spread.lengths[:used]
-    spread.set(capacity=capacity, lengths=lengths, fields=lengths.view(np.int32), is_full=False)
+    spread.set(capacity=capacity, lengths=lengths, numbers=lengths.view(np.int32), is_full=False)
 
 
 def bytes_in(spread: Spread, labels: int) -> int:

@@ -75,7 +75,7 @@ class Walk(Struct):
     doors: list[Doors]
     # The objects that have set out for it, the last of them, and what that has cost.
     outings: int = 0
-    walker: int = -1
+    last_object: int = -1
     outing_work: int = 0
     most_outings: int = 0
     most_outing_work: int = 0

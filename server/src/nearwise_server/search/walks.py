@@ -87,7 +87,7 @@ def limit_outings(wishes: Sequence[Wish], junctions: int) -> None:
 def put_on_ground(state: State, streets: StreetIndex, doors: list[Doors]) -> None:
     """`doors` are those of the objects."""
     state.set(walks=True, ground=Ground(network=streets.network, doors=doors))
-    scratch = state.scratch.set(walker=-1)
+    scratch = state.scratch.set(start_edge=-1)
     if scratch.outing.place_count < streets.junction_count:
         make_room_in(scratch.outing, streets.junction_count)
         scratch.bytes = bytes_of(scratch)

@@ -55,8 +55,8 @@ def best_on_foot(state: State, wish: Wish, place: Bounds, number: int, floor: fl
     """
     walk, outing, best = wish.walk, state.scratch.outing, none_yet(floor)
     if not has_field(wish):
-        walk.outings, walk.walker = walk.outings + (walk.walker != number), number
-        set_out(state, number)
+        walk.outings, walk.last_object = walk.outings + (walk.last_object != number), number
+        set_out(state, object_join(state, number))
     while not state.stalled:
         work, uses_field = state.work, has_field(wish)
         rule = Rule(wish.neighborhood, wish.radius, wish.many, np.inf, True)
@@ -104,8 +104,8 @@ def best_in_field(state: State, wish: Wish, number: int, close: Best) -> Best:
     if not (is_seeded(wish) or state.stalled):
         seed(state, wish)
     while not state.stalled:
-        for way in range(ALONG + 1):
-            best = _offer_labels(state, wish, number, start, way, best)
+        for approach in range(ALONG + 1):
+            best = _offer_labels(state, wish, number, start, approach, best)
         if field.frontier == np.inf:
             break
         beyond = just_short_of(start.connector + field.frontier)
@@ -118,16 +118,18 @@ def best_in_field(state: State, wish: Wish, number: int, close: Best) -> Best:
 
 
 @inline
-def _offer_labels(state: State, wish: Wish, number: int, start: Join, way: int, best: Best) -> Best:
+def _offer_labels(
+    state: State, wish: Wish, number: int, start: Join, approach: int, best: Best
+) -> Best:
     network, field, rule = state.ground.network, wish.walk.field, rule_of(wish)
     place, along = place_of_edge(network, start.edge), 0.0
-    if way != ALONG:
-        place = junction_at(network, start.edge, way)
-        along = to_end(network, start.edge, start.offset, way)
+    if approach != ALONG:
+        place = junction_at(network, start.edge, approach)
+        along = to_end(network, start.edge, start.offset, approach)
     at = as_int(field.heads[place])
     while at:
         label, at = label_at(field, at), next_of(field, at)
-        if way == ALONG:
+        if approach == ALONG:
             along = abs(start.offset - offset_of(state, wish, label))
         distance = start.connector + along + label.length
         state.work += 2 + wish.many // 4

@@ -56,7 +56,8 @@ def sift(
     sloped, first_leaf = local_ints(), _LEAVES * index
     sloped_count = _bound_leaves(state, part, first_leaf, children, sloped, bounds)
     # The leaves that are still in, what each has without the wishes read, and its objects' losses.
-    leaves, unread, lost, count = local_ints(), local_floats(), state.scratch.object_losses, 0
+    leaves, unread, count = local_ints(), local_floats(), 0
+    object_losses = state.scratch.object_losses
     upcoming = _slope_of(state.wishes[sloped[0]], part).of_objects
     while children:
         child, children = take_lowest_bit(children)
@@ -66,7 +67,7 @@ def sift(
             lane, lanes = take_lowest_bit(lanes)
             leaves[count], unread[count] = FANOUT * child + lane, bounds[FANOUT * child + lane]
             prefetch(upcoming, FANOUT * (first_leaf + leaves[count]))
-            store_lanes(lost, FANOUT * count, spread(0.0))
+            store_lanes(object_losses, FANOUT * count, spread(0.0))
             count += 1
     for step in range(sloped_count):
         slope, kept = _slope_of(state.wishes[sloped[step]], part), 0
@@ -77,9 +78,11 @@ def sift(
             start, rest = FANOUT * (first_leaf + leaf), unread[turn]
             prefetch(upcoming, start)
             rest += leaf_losses[_LEAVES * step + leaf]
-            losses = load_lanes(lost, FANOUT * turn) + _losses(slope, slope.of_objects, start)
+            losses = load_lanes(object_losses, FANOUT * turn) + _losses(
+                slope, slope.of_objects, start
+            )
             bounds[leaf] = bound = rest + highest(-losses)
-            store_lanes(lost, FANOUT * kept, losses)
+            store_lanes(object_losses, FANOUT * kept, losses)
             leaves[kept], unread[kept] = leaf, rest
             kept += bound >= threshold
         state.work += 2 * count

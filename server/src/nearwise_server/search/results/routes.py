@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise_server.index.distance import reached_at
-from nearwise_server.index.object_tree import object_bounds
+from nearwise_server.index.object_tree import object_bounds, part_index
 from nearwise_server.index.pairing import PairedPart, paired_feature
 from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.gil import release_gil, retake_gil
@@ -28,6 +28,7 @@ from nearwise_server.search.walks import make_room_for_labels
 from nearwise_server.spatial.geometry import Point, from_space, part_way
 from nearwise_server.spatial.joining import Doors, first_door, outline_point
 from nearwise_server.spatial.network import CLOSE, Network, junction_at, node_of, to_end
+from nearwise_server.spatial.outlines import shape_of
 
 _LIKELY_POINTS = 128
 
@@ -45,9 +46,9 @@ class _Routing(Struct):
     points: Floats
 
 
-class _WayIn(NamedTuple):
+class _Arrival(NamedTuple):
     door: int
-    way: int
+    approach: int
 
 
 class Router:
@@ -65,6 +66,10 @@ class Router:
             points=np.empty(0),
         )
         self._make_room(_LIKELY_POINTS * len(features))
+
+    @property
+    def memory_bytes(self) -> int:
+        return self._routing.points.nbytes
 
     def advance(self, work: int) -> Hits | None:
         routing = self._routing
@@ -95,7 +100,7 @@ def _trace_routes(state: State, routing: _Routing, work_limit: int) -> bool:
             _trace(state, routing, wish, number, paired, feature)
         if state.stalled or routing.count > routing.capacity:
             break
-        _reverse(routing.points, as_int(routing.starts[route]), routing.count)
+        state.work += 10 * (routing.count - routing.starts[route])
         routing.starts[route + 1] = routing.count
         routing.next_route += 1
     retake_gil(thread)
@@ -106,51 +111,57 @@ def _trace_routes(state: State, routing: _Routing, work_limit: int) -> bool:
 def _trace(
     state: State, routing: _Routing, wish: Wish, number: int, paired: PairedPart, feature: int
 ) -> None:
-    index, doors, outing = paired.part.index, wish.walk.doors[paired.number], state.scratch.outing
-    place = object_bounds(state.objects, number)
-    end, straight = reached_at(index, feature, place.low)
+    index, doors, first = paired.part.index, wish.walk.doors[paired.number], routing.count
+    place = object_bounds(state.objects, number).low
+    end, straight = reached_at(index, feature, place)
     if straight <= CLOSE:
+        _put(routing, place)
         _put(routing, end)
-        _put(routing, place.low)
         return
-    set_out(state, number)
+    # From a feature that is a point, one outing serves all the hits in a row that have it.
+    is_shape = shape_of(index.outlines, feature) >= 0
+    start, row = object_join(state, number), feature
+    if not is_shape:
+        part = part_index(state.objects, number)
+        start = join_of(doors, first_door(doors, feature))
+        doors, row = state.ground.doors[part], number - state.objects.parts[part].first
+    set_out(state, start)
     while True:
-        distance = walk_so_far(state, doors, feature, straight)
-        if distance < outing.frontier:
+        distance = walk_so_far(state, doors, row, straight)
+        if distance < state.scratch.outing.frontier:
             break
-        spread_past(state, wish, outing, 1.1 * distance)
+        spread_past(state, wish, state.scratch.outing, 1.1 * distance)
         if state.stalled:
             return
-    start = object_join(state, number)
-    door, way = _way_in(state, start, doors, feature, distance)
-    if index.outlines.shape_count and index.outlines.shapes[feature] >= 0:
-        end = outline_point(index.outlines, doors.spots[door])
-    _put(routing, end)
-    _trace_streets(state, routing, start, join_of(doors, door), way)
-    _go_to(routing, place.low)
+    door, approach = _arrival(state, start, doors, row, distance)
+    _put(routing, outline_point(index.outlines, doors.spots[door]) if is_shape else place)
+    _trace_streets(state, routing, start, join_of(doors, door), approach)
+    _go_to(routing, place if is_shape else end)
+    if is_shape and routing.count <= routing.capacity:
+        _reverse(routing.points, first, routing.count)
 
 
 @inline
-def _way_in(state: State, start: Join, doors: Doors, feature: int, distance: float) -> _WayIn:
-    door, way = first_door(doors, feature), 0
-    while length_to_door(state, start, join_of(doors, door), way) != distance:
-        door, way = (door + 1, 0) if way == ALONG else (door, way + 1)
-    return _WayIn(door, way)
+def _arrival(state: State, start: Join, doors: Doors, row: int, distance: float) -> _Arrival:
+    door, approach = first_door(doors, row), 0
+    while length_to_door(state, start, join_of(doors, door), approach) != distance:
+        door, approach = (door + 1, 0) if approach == ALONG else (door, approach + 1)
+    return _Arrival(door, approach)
 
 
 @inline
-def _trace_streets(state: State, routing: _Routing, start: Join, door: Join, way: int) -> None:
+def _trace_streets(state: State, routing: _Routing, start: Join, door: Join, approach: int) -> None:
     network, edge, offset = state.ground.network, door.edge, door.offset
-    while way != ALONG:
-        _follow(network, routing, edge, offset, to_end(network, edge, 0.0, way))
-        edge, way = _way_back(state, start, junction_at(network, edge, way))
-        offset = to_end(network, edge, 0.0, way & 1)
-        way = ALONG if way >= ALONG else 1 - way
+    while approach != ALONG:
+        _follow(network, routing, edge, offset, to_end(network, edge, 0.0, approach))
+        edge, approach = _edge_before(state, start, junction_at(network, edge, approach))
+        offset = to_end(network, edge, 0.0, approach & 1)
+        approach = ALONG if approach >= ALONG else 1 - approach
     _follow(network, routing, edge, offset, start.offset)
 
 
 @inline
-def _way_back(state: State, start: Join, junction: int) -> tuple[int, int]:
+def _edge_before(state: State, start: Join, junction: int) -> tuple[int, int]:
     """The edge by which the outing came, and its end here, plus ALONG if it set out there."""
     network, length = state.ground.network, length_to_junction(state, junction)
     for link in range(network.link_starts[junction], network.link_starts[junction + 1]):

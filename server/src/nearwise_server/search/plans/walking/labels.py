@@ -28,27 +28,27 @@ class Label(NamedTuple):
 
 @inline
 def label_at(spread: Spread, number: int) -> Label:
-    fields, at = spread.fields, 2 * LABEL_WORDS * number
-    slot, place, door = fields[at + _SLOT], fields[at + _PLACE], fields[at + _DOOR]
+    numbers, at = spread.numbers, 2 * LABEL_WORDS * number
+    slot, place, door = numbers[at + _SLOT], numbers[at + _PLACE], numbers[at + _DOOR]
     return Label(spread.lengths[LABEL_WORDS * number], as_int(slot), as_int(place), as_int(door))
 
 
 @inline
 def put_label(spread: Spread, number: int, label: Label) -> None:
-    fields, at = spread.fields, 2 * LABEL_WORDS * number
+    numbers, at = spread.numbers, 2 * LABEL_WORDS * number
     spread.lengths[LABEL_WORDS * number] = label.length
-    fields[at + _SLOT], fields[at + _PLACE], fields[at + _DOOR] = label[1:]
+    numbers[at + _SLOT], numbers[at + _PLACE], numbers[at + _DOOR] = label[1:]
 
 
 @inline
 def next_of(spread: Spread, number: int) -> int:
-    return as_int(spread.fields[2 * LABEL_WORDS * number + _NEXT])
+    return as_int(spread.numbers[2 * LABEL_WORDS * number + _NEXT])
 
 
 @inline
 def put_before(spread: Spread, number: int, following: int) -> int:
     """Returns the list's new first label."""
-    spread.fields[2 * LABEL_WORDS * number + _NEXT] = following
+    spread.numbers[2 * LABEL_WORDS * number + _NEXT] = following
     return number
 
 

@@ -1,4 +1,4 @@
-"""An *outing* is a walk that spreads from one object, and serves all of its wishes."""
+"""An *outing* is a walk that spreads from one door. That of an object serves all of its wishes."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from nearwise_server.spatial.geometry import larger, smaller
 from nearwise_server.spatial.joining import Doors, first_door
 from nearwise_server.spatial.network import junction_at, to_end
 
-# A third way onto an edge, after its two ends.
+# An *approach* to a place on an edge is by either end, 0 or 1, or from elsewhere along it.
 ALONG = 2
 
 
@@ -36,11 +36,16 @@ def object_join(state: State, number: int) -> Join:
     return join_of(state.ground.doors[part], number - state.objects.parts[part].first)
 
 
+@inline
+def start_of_outing(state: State) -> Join:
+    return Join(state.scratch.start_edge, state.scratch.start_offset, state.scratch.start_connector)
+
+
 @helper
-def set_out(state: State, number: int) -> None:
-    """From this object, unless the outing is already its."""
-    outing, network = state.scratch.outing, state.ground.network
-    if state.scratch.walker == number:
+def set_out(state: State, start: Join) -> None:
+    """Unless the outing is already from there."""
+    scratch, outing, network = state.scratch, state.scratch.outing, state.ground.network
+    if start == start_of_outing(state):
         return
     for label in range(1, outing.count):
         outing.heads[label_at(outing, label).place] = 0
@@ -48,7 +53,7 @@ def set_out(state: State, number: int) -> None:
     for bucket in range(BUCKETS):
         buckets[bucket] = 0
     state.work += 50 + outing.count // 4
-    state.scratch.walker, start = number, object_join(state, number)
+    scratch.start_edge, scratch.start_offset, scratch.start_connector = start
     outing.count, outing.free, outing.aside, outing.waiting = 1, 0, 0, 0
     outing.frontier = start.connector // BUCKET_METRES * BUCKET_METRES
     for end in range(2):
@@ -65,27 +70,27 @@ def length_to_junction(state: State, junction: int) -> float:
 
 
 @inline
-def length_to_door(state: State, start: Join, door: Join, way: int) -> float:
+def length_to_door(state: State, start: Join, door: Join, approach: int) -> float:
     """By one end of its edge, or ALONG it, as far as the outing knows."""
     network = state.ground.network
-    if way == ALONG:
+    if approach == ALONG:
         along = abs(start.offset - door.offset) if start.edge == door.edge else np.inf
         return start.connector + along + door.connector
-    to_junction = length_to_junction(state, junction_at(network, door.edge, way))
-    return to_junction + to_end(network, door.edge, door.offset, way) + door.connector
+    to_junction = length_to_junction(state, junction_at(network, door.edge, approach))
+    return to_junction + to_end(network, door.edge, door.offset, approach) + door.connector
 
 
 @helper
-def walk_so_far(state: State, doors: Doors, feature: int, straight: float) -> float:
-    """The walk to a feature if that is short of the frontier, and otherwise a lower bound."""
-    islands, start = state.ground.network.edge_islands, object_join(state, state.scratch.walker)
-    first, end, least = first_door(doors, feature), first_door(doors, feature + 1), np.inf
+def walk_so_far(state: State, doors: Doors, row: int, straight: float) -> float:
+    """The walk to a row if that is short of the frontier, and otherwise a lower bound."""
+    islands, start = state.ground.network.edge_islands, start_of_outing(state)
+    first, end, least = first_door(doors, row), first_door(doors, row + 1), np.inf
     unexplored = larger(state.scratch.outing.frontier, straight)
     for number in range(first, end):
         door = join_of(doors, number)
         if islands[door.edge] == islands[start.edge]:
             least = smaller(least, unexplored)
-            for way in range(ALONG + 1):
-                least = smaller(least, length_to_door(state, start, door, way))
+            for approach in range(ALONG + 1):
+                least = smaller(least, length_to_door(state, start, door, approach))
     state.work += 4 * (end - first)
     return least
