@@ -64,7 +64,7 @@ def budget_for(
         feature_work = _feature_work(query, k, objects, selection)
     if k * _DEEP_SHARE > size >= _LEAST_SWEPT:
         # Enough to send the first hits early. The sweep scores them all again.
-        # Its fields would cover all the streets, however few objects were selected.
+        # On foot a selection gets longer, since a sweep covers all the streets however small it is.
         return Budget(feature_work, _FEATURE_WORK + (selection is not EVERYTHING) * outing_work)
     return Budget(feature_work)
 

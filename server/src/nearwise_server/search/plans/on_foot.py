@@ -8,7 +8,6 @@ import numpy as np
 
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.search.matching.match_tree import count_expansion
 from nearwise_server.search.plans.child_bounds import just_short_of
@@ -26,10 +25,15 @@ from nearwise_server.search.plans.probe import (
     weigh,
 )
 from nearwise_server.search.plans.walking.fields import is_seeded, seed
-from nearwise_server.search.plans.walking.labels import label_at, next_of, offset_of, place_of_edge
+from nearwise_server.search.plans.walking.labels import (
+    label_at,
+    next_of,
+    offset_of,
+    place_of_edge,
+    prefetch_label,
+)
 from nearwise_server.search.plans.walking.outing import ALONG, Join, object_join, set_out
 from nearwise_server.search.plans.walking.spreading import spread_past
-from nearwise_server.search.spreads import LABEL_WORDS
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Bounds, larger
 from nearwise_server.spatial.network import CLOSE, junction_at, to_end
@@ -93,8 +97,7 @@ def prefetch_labels(state: State, wish: Wish, first_number: int, lanes: int) -> 
         lane, lanes = take_lowest_bit(lanes)
         edge = object_join(state, first_number + lane).edge
         for end in range(2):
-            label = as_int(field.heads[junction_at(network, edge, end)])
-            prefetch(field.lengths, LABEL_WORDS * label)
+            prefetch_label(field, as_int(field.heads[junction_at(network, edge, end)]))
 
 
 @inline

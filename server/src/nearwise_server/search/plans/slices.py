@@ -16,6 +16,7 @@ from nearwise_server.search.walks import make_room_for_labels
 from nearwise_server.spatial.forest import FANOUT
 
 _PAUSED, _DONE, _NEEDS_MEMORY, _NEEDS_LABELS, _NEEDS_TIME = range(5)
+# What making room counts for, so that a slice that keeps growing still ends.
 _GROWING_WORK = 5000
 
 

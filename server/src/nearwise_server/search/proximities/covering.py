@@ -44,7 +44,7 @@ class Covering:
         keeper, streets, wanted, walked = self._keeper, source.streets, straight, []
         if streets:
             walked = [
-                Subject(*one[:-1], streets.digest) if one.rank <= _MOST_WALKED_RANK else one
+                one._replace(streets=streets.digest) if one.rank <= _MOST_WALKED_RANK else one
                 for one in straight
             ]
             wanted = walked if len(self._objects.parts) == 1 else straight + walked
@@ -81,10 +81,12 @@ class Covering:
         """For each of the first parts that has them all."""
         proximities: list[Proximity] = []
         for segment in self._segments:
-            for at, subject in enumerate(subjects):
-                if not (found := self._keeper.find(subject, segment, features)):
-                    return proximities[: len(proximities) - at]
-                proximities.append(found)
+            found = [
+                one for each in subjects if (one := self._keeper.find(each, segment, features))
+            ]
+            if len(found) < len(subjects):
+                break
+            proximities += found
         return proximities
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise_server.kernel.compiler import helper, inline
+from nearwise_server.kernel.memory import prefetch
 from nearwise_server.kernel.structs import as_int, local_ints
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.matching.match_tree import PART, about, has_smaller_id
@@ -31,6 +32,11 @@ def label_at(spread: Spread, number: int) -> Label:
     numbers, at = spread.numbers, 2 * LABEL_WORDS * number
     slot, place, door = numbers[at + _SLOT], numbers[at + _PLACE], numbers[at + _DOOR]
     return Label(spread.lengths[LABEL_WORDS * number], as_int(slot), as_int(place), as_int(door))
+
+
+@inline
+def prefetch_label(spread: Spread, number: int) -> None:
+    prefetch(spread.lengths, LABEL_WORDS * number)
 
 
 @inline

@@ -16,10 +16,11 @@ from nearwise_server.search.plans.walking.labels import (
     label_at,
     next_of,
     offset_of,
+    prefetch_label,
     put_before,
     put_label,
 )
-from nearwise_server.search.spreads import BUCKETS, LABEL_WORDS, Spread
+from nearwise_server.search.spreads import BUCKETS, Spread
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import smaller
 from nearwise_server.spatial.network import Network, junction_at, to_end
@@ -108,7 +109,7 @@ def _prefetch(network: Network, spread: Spread, number: int) -> None:
     """Neighbours in a bucket are far apart on the map, so each would wait for its memory."""
     if number:
         place = label_at(spread, number).place
-        prefetch(spread.lengths, LABEL_WORDS * next_of(spread, number))
+        prefetch_label(spread, next_of(spread, number))
         prefetch(spread.heads, place)
         link = as_int(network.link_starts[min(place, network.junction_count)])
         prefetch(network.link_targets, link)
