@@ -83,13 +83,15 @@ def _read(
     return rows, load.summary
 
 
-def by_extension[Handler](path: Path, handlers: Mapping[str, Handler]) -> Handler:
-    """Each key lists extensions, separated by spaces."""
+def by_extension[Handler](
+    path: Path, handlers: Mapping[str, Handler], allowed: str = ""
+) -> Handler:
+    """Each key lists extensions, separated by spaces. A refusal names them, or says `allowed`."""
     for extensions, handler in handlers.items():
         if path.name.lower().endswith(tuple(extensions.split())):
             return handler
     known = (name for name in " ".join(handlers).split() if name.count(".") == 1)
-    raise invalid("the extension", path.suffix, "one of " + " ".join(known))
+    raise invalid("the extension", path.suffix, allowed or "one of " + " ".join(known))
 
 
 def _check_options(options: ReadOptions) -> None:

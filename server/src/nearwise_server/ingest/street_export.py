@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise_server.ingest.export import drafted
-from nearwise_server.model.errors import invalid
+from nearwise_server.ingest.reading import by_extension
 from nearwise_server.model.streets import Streets
 
 _OPENERS: dict[str, Callable[..., Any]] = {
@@ -27,10 +27,8 @@ _HEAD = b"""<?xml version="1.0" encoding="UTF-8"?>
 
 def write_streets(streets: Streets, path: Path) -> None:
     """Nodes keep their ids. Ways are numbered anew, and have only the tags that walking needs."""
-    opener = next((one for end, one in _OPENERS.items() if path.name.lower().endswith(end)), None)
-    if opener is None:
-        allowed = f"one of {' '.join(_OPENERS)}, as streets are written as OpenStreetMap XML"
-        raise invalid("the extension", path.suffix, allowed)
+    allowed = f"one of {' '.join(_OPENERS)}, as streets are written as OpenStreetMap XML"
+    opener = by_extension(path, _OPENERS, allowed)
     with drafted(path) as draft, opener(draft, "wb") as file:
         file.write(_HEAD)
         file.write(_nodes(streets.table))
