@@ -9,7 +9,7 @@ from nearwise_server.model.changes import Upsert
 from nearwise_server.model.query import Preference, Query
 from nearwise_server.model.rows import Kind
 from nearwise_server.search.proximities import keeper as keeper_module
-from nearwise_server.search.proximities.files import LEAST_BYTES
+from nearwise_server.search.proximities.kept import LEAST_BYTES
 from nearwise_server.store import open_store
 from tests.engine.running import measured, new_keeper, run, snapshot_of, to_rows
 from tests.serving import eventually, server_process, town
@@ -76,13 +76,15 @@ def test_files_serve_the_same_positions_and_no_others(snapshot, tmp_path, monkey
 
     assert measures_for(snapshot) == 2
     assert measures_for(snapshot_of(FLATS, PLACES, planar=True)) == 0
-    damaged, cut = (tmp_path / "proximities").iterdir()
+    damaged, _, _, cut = sorted((tmp_path / "proximities").iterdir())
     damaged.write_bytes(b"\x7f" + damaged.read_bytes()[1:])
     os.truncate(cut, 0)
     assert measures_for(snapshot) == 2
+    renamed = [PLACES[0] | {"id": "another"}, *PLACES[1:]]
+    assert measures_for(snapshot_of(FLATS, renamed, planar=True)) == 1
     moved = [PLACES[0] | {"x": 11.0}, *PLACES[1:]]
     assert measures_for(snapshot_of(FLATS, moved, planar=True), 2 * LEAST_BYTES) in (1, 2)
-    assert len([*(tmp_path / "proximities").iterdir()]) == 2
+    assert [path.suffix for path in (tmp_path / "proximities").iterdir()] == ["", ""]
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_sharing(snapshot, tmp_path):
@@ -113,8 +115,9 @@ def test_workers_share_them_and_a_restart_finds_them(tmp_path):
 
         with server_process("--store", tmp_path, *flags) as server:
             eventually(lambda: all(objects_scored() < 10 for _ in range(8)))
+            eventually(lambda: len([*tmp_path.glob("*/proximities/*.nearest")]) == 2)
         return {path: path.stat().st_ino for path in tmp_path.glob("*/proximities/*")}
 
     first = files_once_covered("--workers", 2)
-    assert len(first) == 2
+    assert len(first) == 4
     assert files_once_covered() == first

@@ -87,6 +87,7 @@ def test_they_hold_for_every_revision_before_and_after_the_one_measured(seed, mo
     assert keeper.bytes
     for old, query, hits in reversed(past):
         assert run(old, query, **measured(old, query, keeper)).hits == hits
+        assert run(old, query, budget=SWEPT, keeper=keeper).hits == hits
 
 
 @pytest.mark.parametrize("seed", range(200, 210))

@@ -83,7 +83,8 @@ def run(snapshot, query, **options):
 def every_way(query):
     for budget in (OBJECT_DRIVEN, MIXED, FEATURE_DRIVEN, SWEPT, Budget(1500, 1), None):
         yield query, {"budget": budget}
-    yield query, {"budget": OBJECT_DRIVEN, "keeper": MEASURED}
+    for budget in (OBJECT_DRIVEN, SWEPT):
+        yield query, {"budget": budget, "keeper": MEASURED}
     yield replace(query, algorithm=Algorithm.IFA), {}
     first, *others = query.preferences
     is_plain = not (others or first.away or first.is_number or first.many > 1)

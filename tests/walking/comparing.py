@@ -28,7 +28,7 @@ def every_way(query):
     changing_over = OBJECT_DRIVEN._replace(local_junctions=40)
     for budget in (BY_FIELDS, FROM_EACH_OBJECT, changing_over, SWEPT):
         yield query, {"budget": budget}
-    for budget in (BY_FIELDS, FROM_EACH_OBJECT, None):
+    for budget in (BY_FIELDS, FROM_EACH_OBJECT, SWEPT, None):
         yield query, {"budget": budget, "keeper": MEASURED}
     yield replace(query, algorithm=Algorithm.IFA), {}
 

@@ -6,7 +6,8 @@ Each is measured to one segment of features, and then only loosened, in place: a
 lowers distances, and a deleted one takes away upper bounds. So it holds for older snapshots too.
 
 A distance is kept as a *code*: the leading 15 bits of its float32, good to 0.8%, and then a bit
-that says that the distance may be greater.
+that says that the distance may be greater. While that bit is clear, the nearest feature is still
+the one that was measured, which a proximity may also name.
 """
 
 import numpy as np
@@ -17,6 +18,7 @@ from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.kernel.compiler import inline, kernel
 from nearwise_server.kernel.lanes import Lanes, either, load_shortened, spread
 from nearwise_server.kernel.structs import (
+    Bytes,
     Floats,
     Ints32,
     Shorts,
@@ -51,6 +53,11 @@ class Proximity(Struct):
     # For the cells of the object tree.
     least: Shorts
     greatest: Shorts
+    # Each object's nearest feature, as its place among the word's postings, or -1.
+    has_nearest: bool = False
+    nearest: Ints32 = np.empty(0, np.int32)
+    # How far that is, if on foot. Straight lines are quick to measure again.
+    walked: Floats = np.empty(0)
 
 
 @inline
@@ -105,6 +112,25 @@ def view_proximity(codes: Shorts, size: int) -> Proximity:
     of_objects, cells = np.split(codes, [FANOUT * node_count(size, 1)])
     least, greatest = np.split(cells, 2)
     return Proximity(of_objects=of_objects, least=least, greatest=greatest)
+
+
+def nearest_bytes(size: int, on_foot: bool) -> int:
+    return (12 if on_foot else 4) * size
+
+
+def packed_nearest(nearest: Ints32, walked: Floats) -> Bytes:
+    return np.concatenate([walked.view(np.uint8), nearest.view(np.uint8)])
+
+
+def with_nearest(proximity: Proximity, packed: Bytes, size: int) -> Proximity:
+    walked, nearest = np.split(packed, [len(packed) - nearest_bytes(size, on_foot=False)])
+    return proximity.copy().set(
+        has_nearest=True, nearest=nearest.view(np.int32), walked=walked.view(np.float64)
+    )
+
+
+def names_every_nearest(proximity: Proximity) -> bool:
+    return proximity.has_nearest and not (proximity.greatest & _OR_MORE).any()
 
 
 @kernel

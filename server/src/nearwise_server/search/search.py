@@ -82,13 +82,15 @@ class Search:
             budget = budget_for(query, objects, selection, has_gaps, outing_work)
         elif not serves_by_features(query):
             budget = budget._replace(feature_work=0)
-        # A deep ranking is soon left to a sweep, and objects without gaps are not kept.
-        self._covering = None
-        if has_gaps and not exhaustive and budget.streaming_work == ENDLESS:
-            if budget.feature_work:
-                expect(keeper, objects, wishes[0], sources[0])
+        self._covering, is_deep = None, budget.streaming_work < ENDLESS
+        # Objects without gaps are not kept.
+        if has_gaps and not exhaustive:
+            if budget.feature_work and not is_deep:
+                expect(keeper, objects, sources[0])
             else:
                 self._covering = Covering(keeper, objects, wishes, sources)
+                if not is_deep:
+                    self._covering.ask()
         state = _new_state(query, objects, wishes, selection, budget, has_gaps, first_rank, on_loop)
         if streets:
             put_on_ground(state, streets, doors_of(streets, objects))
@@ -152,6 +154,8 @@ class Search:
         if self._sweep:
             hits = self._sweep.next_hits()
             self._is_ranked = self._sweep.done
+            if self._is_ranked and self._covering:
+                self._covering.ask_after_sweep()
             return hits
         if counting := self._counting:
             counting.run_one()
@@ -213,7 +217,7 @@ class Search:
         if self._given == self._found:
             found = self._state.found
             found.count = self._given = 0
-            if self.work and self._covering and self._covering.needs:
+            if self.work and self._covering and not self._covering.is_complete:
                 self._covering.look_again()
             self._slices.run_one()
             self._found, self.work = found.count, self.work + self._state.work

@@ -60,6 +60,23 @@ class Keywords(Struct):
     scale: float
 
 
+class Cover(Struct):
+    """A wish's proximities. Searches share it, so it never changes."""
+
+    # So many for each of the first parts of the objects: one for each tier or, with `many`, one for
+    # each of the nearest, second, fourth, eighth ... features of its only tier.
+    parts: int = 0
+    count: int = 0
+    proximities: list[Proximity] = _NO_PROXIMITIES
+    # Where those start that the other parts borrow, which are always of straight lines.
+    first_borrowed: int = 0
+    # Whether the nearest feature that they name is the wish's best: see plans/looking_up.py.
+    names_best: bool = False
+
+
+NO_COVER = Cover()
+
+
 class Ground(Struct):
     """The streets of a search that walks."""
 
@@ -87,6 +104,8 @@ class Walk(Struct):
     # See plans/walking/neighbours.py: a bit for each object, which holds only if visits are left.
     neighbours: Bytes = _NO_BITS
     visits_left: int = 0
+    # In a sweep that looks up every object. Later writes are not of its snapshot.
+    needs_no_field: bool = False
 
 
 _NO_GROUND, _NO_WALK = Ground(network=NO_NETWORK, doors=[]), Walk(doors=[], field=Spread())
@@ -95,8 +114,8 @@ _NO_GROUND, _NO_WALK = Ground(network=NO_NETWORK, doors=[]), Walk(doors=[], fiel
 class Wish(Struct):
     """A preference, or the hard rule that `required` adds to one.
 
-    A reading makes one that has only its keywords. Each search copies that, and sets any field that
-    is named as one of `Preference` from there.
+    A reading makes one that has only its keywords. A copy of that takes from a `Preference` any
+    field of the same name.
     """
 
     away: bool = False
@@ -135,13 +154,7 @@ class Wish(Struct):
     # With `many`: where the others of its match start among a hit's matches.
     first_other: int = 0
 
-    # So many for each of the first parts of the objects: one for each tier or, with `many`, one for
-    # each of the nearest, second, fourth, eighth ... features of its only tier.
-    covered_parts: int = 0
-    proximity_count: int = 0
-    proximities: list[Proximity] = _NO_PROXIMITIES
-    # Where those start that the other parts borrow, which are always of straight lines.
-    first_borrowed: int = 0
+    cover: Cover = NO_COVER
     # How many objects it has ruled out by a probe.
     objects_failed: int = 0
 

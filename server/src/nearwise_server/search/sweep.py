@@ -20,6 +20,7 @@ from nearwise_server.index.collection import Collection
 from nearwise_server.kernel.structs import Ints, Ints32
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.plans.slices import Slices
+from nearwise_server.search.plans.walking.fields import needs_field
 from nearwise_server.search.results.filling import Ranked
 from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import Hits
@@ -157,13 +158,13 @@ def make_fields(
 ) -> list[State]:
     """The first state that it returns can be swept. With the others, it has the counts."""
     seeded = whole.copy().set(
-        wishes=with_new_fields(whole.wishes, whole.objects.size),
+        wishes=with_new_fields(whole.wishes, whole.objects),
         scratch=borrow_scratch(0),
         plan=SEEDING,
     )
     _run(seeded.set(found=seeded.scratch.found), is_closed)
     rest = seeded.copy().set(plan=SPREADING, done=False, wish_count=1, **dict.fromkeys(COUNTS, 0))
-    each = [rest.copy().set(wishes=[wish]) for wish in seeded.wishes if wish.walks]
+    each = [rest.copy().set(wishes=[wish]) for wish in seeded.wishes if needs_field(wish)]
     return [seeded.set(done=False), *map_all(partial(_run, is_closed=is_closed), each)]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from nearwise_server.index.collection import Collection
+from nearwise_server.index.object_tree import ObjectSet
+from nearwise_server.index.proximity import names_every_nearest
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.streets import MOST_DOORS, StreetIndex
 from nearwise_server.kernel.bits import no_bits
@@ -11,7 +13,7 @@ from nearwise_server.model.query import Query
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.scratch import bytes_of
 from nearwise_server.search.spreads import Spread, bytes_in, make_room_in
-from nearwise_server.search.state import Ground, State, Walk, Wish
+from nearwise_server.search.state import Cover, Ground, State, Walk, Wish
 from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.joining import NO_DOORS, Doors, join
 from nearwise_server.spatial.outline_building import no_outlines
@@ -78,6 +80,12 @@ def let_walk(wish: Wish, doors: list[Doors], streets: StreetIndex) -> Wish:
     return wish.set(walks=True, walk=walk)
 
 
+def own_walk(shared: Walk) -> Walk:
+    walk = shared.copy()
+    walk.field = shared.field.copy()
+    return walk
+
+
 def limit_outings(wishes: Sequence[Wish], junctions: int) -> None:
     """In place of what `let_walk` chose."""
     for walk in (wish.walk for wish in wishes if wish.walks):
@@ -93,9 +101,9 @@ def put_on_ground(state: State, streets: StreetIndex, doors: list[Doors]) -> Non
         scratch.bytes = bytes_of(scratch)
 
 
-def with_new_fields(wishes: Sequence[Wish], swept_objects: int = 0) -> list[Wish]:
-    """Copies, for a sweep with a match tree of its own. One on threads says how many it has."""
-    copies = [wish.copy() for wish in wishes]
+def with_new_fields(wishes: Sequence[Wish], swept: ObjectSet | None = None) -> list[Wish]:
+    """Copies, for a sweep with a match tree of its own. One on threads gives its objects."""
+    copies, swept_objects = [wish.copy() for wish in wishes], swept.size if swept else 0
     for wish in copies:
         if wish.walks:
             wish.walk = Walk(
@@ -104,8 +112,14 @@ def with_new_fields(wishes: Sequence[Wish], swept_objects: int = 0) -> list[Wish
                 neighbours=no_bits(swept_objects + FANOUT),
                 # About what looking from every leaf would take.
                 visits_left=swept_objects // 2,
+                needs_no_field=swept is not None and _names_every_best(wish.cover, swept),
             )
     return copies
+
+
+def _names_every_best(cover: Cover, objects: ObjectSet) -> bool:
+    is_whole = cover.names_best and cover.parts == objects.part_count
+    return is_whole and all(map(names_every_nearest, cover.proximities))
 
 
 def field_bytes(state: State) -> int:

@@ -1,8 +1,9 @@
 """Turns a query's preferences into what the kernels read."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,26 +20,46 @@ from nearwise_server.model.rows import AttributeType, Kind
 from nearwise_server.search.conditions import attribute_type
 from nearwise_server.search.filters.building import filters_of
 from nearwise_server.search.matching.lexicon import SlowReading
-from nearwise_server.search.matching.readings import Clue, Reading, reading_of
+from nearwise_server.search.matching.readings import (
+    LONGEST_KEPT,
+    MOST_KEPT,
+    Clue,
+    Reading,
+    reading_of,
+)
 from nearwise_server.search.matching.stand_ins import stand_in
-from nearwise_server.search.state import Refinement, Wish
-from nearwise_server.search.walks import doors_of, let_walk, point_doors
+from nearwise_server.search.state import Cover, Refinement, Wish
+from nearwise_server.search.walks import doors_of, let_walk, own_walk, point_doors
 
 _COPIED = [each.name for each in fields(Preference) if each.name in Wish.defaults.keys() - {"walk"}]
 _copied = attrgetter(*_COPIED)
 _UNSET = [Wish.defaults[name] for name in _COPIED]
+# Preferences that differ only in these are prepared once. One with a `where` never is.
+_TUNED = "radius", "weight", "label", "where"
+_untuned = attrgetter(*(each.name for each in fields(Preference) if each.name not in _TUNED))
 
 # What fixes the reading of each preference. Empty where the data decided nothing for any.
 Choices = tuple[tuple[Choice, ...], ...]
 
 
-class Source(NamedTuple):
-    """Where a wish's matches are."""
+@dataclass(slots=True, weakref_slot=True, eq=False)
+class Source:
+    """Where a wish's matches are, at one revision. Searches share it, and copy its wish."""
 
+    wish: Wish
     features: Collection
     clues: list[Clue]
     # If they are walked to.
     streets: StreetIndex | None
+
+
+class _Prepared(NamedTuple):
+    reading: Reading
+    scoring: Source
+    rule: Source | None
+
+
+_kept: WeakKeyDictionary[Snapshot, dict[object, _Prepared]] = WeakKeyDictionary()
 
 
 def wishes_of(
@@ -52,38 +73,71 @@ def wishes_of(
     """A wish and source for each preference and then for each rule, and how each was read."""
     wishes, rules, sources, rule_sources, readings = [], [], [], [], []
     first_other = len(query.preferences)
+    if (kept := _kept.get(snapshot)) is None:
+        kept = _kept[snapshot] = {}
     for number, preference in enumerate(query.preferences):
-        field = f"preferences[{number}]"
-        if preference.keywords or not (preference.is_number or preference.is_point):
-            features = _features(snapshot, objects, preference, field)
-            kept = None if choices is None else choices[number] if number < len(choices) else ()
-            reading = reading_of(
-                preference, f"{field}.keywords", features, snapshot.kinds, kept, hurried
-            )
-            wish = new_wish(preference, reading.scoring, snapshot.pairing(features, objects))
-            if preference.where or preference.quality:
-                wish.has_filter, wish.has_quality = bool(preference.where), bool(preference.quality)
-                wish.refinements = _refinements(features, preference, field)
-        else:
-            features, reading, pairing = stand_in(preference, objects.planar, snapshot.kinds, field)
-            wish = new_wish(preference, reading.scoring, pairing)
-            if preference.is_number:
-                _give_numbers(wish, preference, objects, field, hurried)
+        walked = streets if streets and query.walks(preference) else None
+        chosen = None if choices is None else choices[number] if number < len(choices) else ()
+        is_kept = not (chosen or preference.where) and 0 < len(preference.keywords) <= LONGEST_KEPT
+        key = objects, walked, chosen, _untuned(preference)
+        if not (is_kept and (prepared := kept.get(key))):
+            field = f"preferences[{number}]"
+            prepared = _prepare(snapshot, objects, walked, preference, field, chosen, hurried)
+            if len(kept) >= MOST_KEPT:
+                kept.clear()
+            if is_kept:
+                kept[key] = prepared
+        reading, scoring, rule = prepared
+        wishes.append(wish := _tuned(scoring, preference))
+        sources.append(scoring)
+        readings.append(reading)
         if preference.many > 1:
             wish.first_other, first_other = first_other, first_other + preference.many - 1
-        source = Source(features, reading.clues, streets if query.walks(preference) else None)
-        wishes.append(wish)
-        sources.append(source)
-        readings.append(reading)
-        if preference.required and reading.rule:
-            rules.append(_rule_beside(wish, preference, reading.rule))
-            rule_sources.append(source)
-    wishes, sources = wishes + rules, sources + rule_sources
-    for wish, (features, _, walked) in zip(wishes, sources, strict=True) if streets else ():
-        if walked:
-            doors = doors_of(walked, features) if features.name else point_doors(walked, wish)
-            let_walk(wish, doors, walked)
-    return wishes, sources, readings
+        if rule:
+            rules.append(_tuned(rule, preference))
+            rule_sources.append(rule)
+    return wishes + rules, sources + rule_sources, readings
+
+
+def _tuned(source: Source, preference: Preference) -> Wish:
+    wish = source.wish.copy()
+    wish.radius, wish.weight = preference.scale or preference.radius, preference.weight
+    if source.streets:
+        wish.walk = own_walk(wish.walk)
+    return wish
+
+
+def _prepare(
+    snapshot: Snapshot,
+    objects: Collection,
+    streets: StreetIndex | None,
+    preference: Preference,
+    field: str,
+    choices: tuple[Choice, ...] | None,
+    hurried: bool,
+) -> _Prepared:
+    if preference.keywords or not (preference.is_number or preference.is_point):
+        features = _features(snapshot, objects, preference, field)
+        reading = reading_of(
+            preference, f"{field}.keywords", features, snapshot.kinds, choices, hurried
+        )
+        wish = new_wish(preference, reading.scoring, snapshot.pairing(features, objects))
+        if preference.where or preference.quality:
+            wish.has_filter, wish.has_quality = bool(preference.where), bool(preference.quality)
+            wish.refinements = _refinements(features, preference, field)
+    else:
+        features, reading, pairing = stand_in(preference, objects.planar, snapshot.kinds, field)
+        wish = new_wish(preference, reading.scoring, pairing)
+        if preference.is_number:
+            _give_numbers(wish, preference, objects, field, hurried)
+    scoring, rule = Source(wish, features, reading.clues, streets), None
+    if preference.required and reading.rule:
+        rule = replace(scoring, wish=_rule_beside(wish, preference, reading.rule))
+    if streets:
+        doors = doors_of(streets, features) if features.name else point_doors(streets, wish)
+        for source in filter(None, (scoring, rule)):
+            let_walk(source.wish, doors, streets)
+    return _Prepared(reading, scoring, rule)
 
 
 def match_owners(query: Query) -> Ints:
@@ -156,8 +210,7 @@ def _give_numbers(
     wish.set(
         number_sign=sign,
         numbers=[segment.number_tree(attribute) for segment in segments],
-        covered_parts=len(segments),
-        radius=preference.scale,
+        cover=Cover(parts=len(segments)),
         offset=sign * preference.good,
     )
 

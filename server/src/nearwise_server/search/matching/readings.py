@@ -18,7 +18,7 @@ from nearwise_server.search.state import Keywords, Wish
 
 _NAME_ONLY_WEIGHT = 0.5
 # For each revision of a collection that is still in use.
-_MOST_KEPT, _LONGEST_KEPT = 1024, 200
+MOST_KEPT, LONGEST_KEPT = 1024, 200
 
 
 class Clue(NamedTuple):
@@ -80,8 +80,8 @@ def reading_of(
         reading = Reading((), (), (), *matchings)
     else:
         reading = Reading(tuple(terms), tuple(made), tuple(missing), *matchings)
-    if len(wish) + sum(len(choice.word) + 1 for choice in choices or ()) <= _LONGEST_KEPT:
-        if len(kept) >= _MOST_KEPT:
+    if len(wish) + sum(len(choice.word) + 1 for choice in choices or ()) <= LONGEST_KEPT:
+        if len(kept) >= MOST_KEPT:
             kept.clear()
         kept[key] = reading
     return reading

@@ -51,21 +51,21 @@ class Keys(NamedTuple):
 
 @inline
 def is_covered(wish: Wish) -> bool:
-    return wish.covered_parts > 0
+    return wish.cover.parts > 0
 
 
 @inline
 def is_anchored(wish: Wish, part: int) -> bool:
     """Whether that part of the objects borrows its bounds from the first."""
-    return 0 < wish.covered_parts <= part
+    return 0 < wish.cover.parts <= part
 
 
 @inline
 def has_changed(state: State, wish: Wish, part: int, level: int, index: int) -> bool:
     """Whether a feature near a node has been written since a proximity of the wish was measured."""
     cell, changed = _start(state, part, level, index), False
-    for at in range(part * wish.proximity_count, (part + 1) * wish.proximity_count):
-        changed |= is_loosened(wish.proximities[at].greatest[cell])
+    for at in range(part * wish.cover.count, (part + 1) * wish.cover.count):
+        changed |= is_loosened(wish.cover.proximities[at].greatest[cell])
     return changed
 
 
@@ -167,7 +167,7 @@ def _bound_wish(state: State, wish: Wish, part: int, level: int, start: int) -> 
         return Keys(spread(np.inf), spread(0.0))
     if wish.number_sign:
         return Keys(bound_numbers(wish, part, level, start), spread(0.0))
-    if wish.proximity_count > wish.tier_count:
+    if wish.cover.count > wish.tier_count:
         return _bound_many(state, wish, part, level, start)
     if wish.away:
         return Keys(_bound_away(state, wish, part, level, start), spread(0.0))
@@ -200,7 +200,7 @@ def _bound_many(state: State, wish: Wish, part: int, level: int, start: int) -> 
     ceiling = spread(state.scratch.tally.ceilings[wish.first_lane])
     totals, buffer, firsts = spread(0.0), local_floats(), local_floats()
     logs, least_distances = ceiling, spread(np.inf)
-    for power in range(wish.proximity_count):
+    for power in range(wish.cover.count):
         distances = _at_least(state, wish, power, part, level, start)
         logs = log_s(wish.neighborhood, wish.radius, wish.offset, ceiling, distances)
         if power == 0:
@@ -239,10 +239,10 @@ def _bound_away(state: State, wish: Wish, part: int, level: int, start: int) -> 
 @inline
 def _at_least(state: State, wish: Wish, which: int, part: int, level: int, start: int) -> Lanes:
     if not is_anchored(wish, part):
-        proximity = wish.proximities[part * wish.proximity_count + which]
+        proximity = wish.cover.proximities[part * wish.cover.count + which]
         return at_least(proximity.least if level else proximity.of_objects, start)
     anchors, codes = state.objects.parts[part].anchors, state.scratch.codes
-    borrowed = wish.proximities[wish.first_borrowed + which]
+    borrowed = wish.cover.proximities[wish.cover.first_borrowed + which]
     for lane in range(FANOUT):
         codes[lane] = borrowed.of_objects[anchors.rows[start + lane]]
     return larger(at_least(codes, 0) * (1 - 1e-12) - load_lanes(anchors.distances, start), 0.0)
@@ -251,8 +251,8 @@ def _at_least(state: State, wish: Wish, which: int, part: int, level: int, start
 @inline
 def _at_most(state: State, wish: Wish, which: int, part: int, level: int, at: int) -> float:
     if not is_anchored(wish, part):
-        proximity = wish.proximities[part * wish.proximity_count + which]
+        proximity = wish.cover.proximities[part * wish.cover.count + which]
         return at_most(proximity.greatest[at] if level else proximity.of_objects[at])
     anchors = state.objects.parts[part].anchors
-    distance = at_most(wish.proximities[which].of_objects[anchors.rows[at]])
+    distance = at_most(wish.cover.proximities[which].of_objects[anchors.rows[at]])
     return float(distance * (1 + 1e-12) + anchors.distances[at])

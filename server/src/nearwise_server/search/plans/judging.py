@@ -3,12 +3,14 @@
 import numpy as np
 
 from nearwise_server.index.distance import worst_case
+from nearwise_server.index.object_tree import part_index
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.plans.child_bounds import is_covered
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
+from nearwise_server.search.plans.looking_up import can_look_up, looked_up
 from nearwise_server.search.plans.many import mean_of_top
 from nearwise_server.search.plans.on_foot import best_on_foot, has_field
 from nearwise_server.search.plans.probe import (
@@ -35,6 +37,8 @@ def survives(state: State, place: Bounds, number: int, wishes: int) -> bool:
     Straight lines bound walks, so an object sets out only in a second round, once they allow it.
     """
     tally, is_object, count = state.scratch.tally, number != NO_OBJECT, state.wish_count
+    part = part_index(state.objects, number) if is_object else 0
+    row = number - state.objects.parts[part].first
     for turn in range(2 * count if state.walks and is_object else count):
         on_foot = turn >= count
         which = state.scratch.order[turn - count * on_foot]
@@ -50,10 +54,13 @@ def survives(state: State, place: Bounds, number: int, wishes: int) -> bool:
             continue
         if not (wish.is_rule or state.exhaustive):
             floor, inherited = needed(state, tally.logs, which), tally.logs[which]
-        if state.split_lanes and state.split_level == 0 and wish.many == 1 and not on_foot:
-            _share_probes(state, which)
+        if is_object and can_look_up(wish, part, row):
+            best = looked_up(state, wish, part, row, place)
+        else:
+            if state.split_lanes and state.split_level == 0 and wish.many == 1 and not on_foot:
+                _share_probes(state, which)
+            best = _best_case(state, wish, place, number, floor, on_foot)
         by_nearness = wish.neighborhood == Neighborhood.NEAREST and is_object
-        best = _best_case(state, wish, place, number, floor, on_foot)
         value = tally_best(state, which, best, by_nearness)
         if state.stalled:
             return False

@@ -116,5 +116,5 @@ def _promising(state: State, keys: Keys) -> int:
 def _prefetch(state: State, part: int, leaf: int) -> None:
     for which in range(state.wish_count):
         wish = state.wishes[which]
-        for at in range(0 if is_anchored(wish, part) else wish.proximity_count):
-            prefetch(wish.proximities[part * wish.proximity_count + at].of_objects, FANOUT * leaf)
+        for at in range(0 if is_anchored(wish, part) else wish.cover.count):
+            prefetch(wish.cover.proximities[part * wish.cover.count + at].of_objects, FANOUT * leaf)

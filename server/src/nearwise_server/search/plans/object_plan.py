@@ -184,7 +184,7 @@ def _doubted(state: State, part: int, level: int, index: int) -> int:
     for which in range(state.wish_count):
         wish = state.wishes[which]
         is_loose = wish.objects_failed > most_failures
-        if wish.away and part < wish.covered_parts:
+        if wish.away and part < wish.cover.parts:
             # Its proximities are loose only where features have changed.
             is_loose = level < LEVEL_AHEAD and has_changed(state, wish, part, level, index)
         bits |= (is_loose or not is_covered(wish)) << which

@@ -120,13 +120,13 @@ def _bound_leaves(
 
 @inline
 def _is_sloped(wish: Wish, part: int) -> bool:
-    is_covered = wish.proximity_count == 1 and part < wish.covered_parts
+    is_covered = wish.cover.count == 1 and part < wish.cover.parts
     return is_covered and wish.neighborhood == Neighborhood.INFLUENCE
 
 
 @inline
 def _slope_of(wish: Wish, part: int) -> _Slope:
-    proximity = wish.proximities[part]
+    proximity = wish.cover.proximities[part]
     return _Slope(
         wish.away,
         wish.offset,

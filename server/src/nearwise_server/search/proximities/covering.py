@@ -9,7 +9,7 @@ from nearwise_server.kinds.vocabulary import KIND_MARK
 from nearwise_server.model.query import Match, Relevance
 from nearwise_server.search.proximities.keeper import Keeper
 from nearwise_server.search.proximities.kept import Subject
-from nearwise_server.search.state import Wish
+from nearwise_server.search.state import NO_COVER, Cover, Wish
 from nearwise_server.search.wishes import Source
 
 # A word with fewer features than one for so many objects leaves few objects worth a probe anyway,
@@ -18,14 +18,18 @@ _OBJECTS_FOR_A_FEATURE = 1024
 _MOST_TIERS = 4
 # The time to measure on foot grows with the square of the rank.
 _MOST_WALKED_RANK = 4
+# A deep ranking gains so many times more from a proximity than a top 10 does.
+_DEEP_DEMAND = 100
 
 
-class _Need(NamedTuple):
-    wish: Wish
-    features: Collection
-    # See `Wish.proximities`. Straight lines bound a walk too, though loosely.
-    straight: list[Subject]
-    walked: list[Subject]
+class _Found(NamedTuple):
+    cover: Cover
+    # What is in demand for it, and whether there is nothing better to wait for.
+    subjects: list[Subject]
+    is_complete: bool
+
+
+_NOT_YET = _Found(NO_COVER, [], False)
 
 
 class Covering:
@@ -33,54 +37,78 @@ class Covering:
         self, keeper: Keeper, objects: Collection, wishes: Sequence[Wish], sources: Sequence[Source]
     ):
         self._keeper, self._objects = keeper, objects
-        self._segments = keeper.covered_segments(objects)
-        # Those that are not covered yet.
-        self.needs: list[_Need] = []
-        for wish, source in zip(wishes, sources, strict=True) if self._segments else ():
-            if straight := _subjects(wish, objects, source):
-                self._ask(wish, source, straight)
-
-    def _ask(self, wish: Wish, source: Source, straight: list[Subject]) -> None:
-        keeper, streets, wanted, walked = self._keeper, source.streets, straight, []
-        if streets:
-            walked = [
-                one._replace(streets=streets.digest) if one.rank <= _MOST_WALKED_RANK else one
-                for one in straight
-            ]
-            wanted = walked if len(self._objects.parts) == 1 else straight + walked
-        for subject in wanted:
-            keeper.count(subject)
-        need = _Need(wish, source.features, straight, walked)
-        if not self._cover(need):
-            self.needs.append(need)
-            for subject in wanted:
-                along = streets if subject.streets else None
-                keeper.want(subject, self._objects, need.features, along)
+        self._wishes, self._sources = wishes, sources
+        self._found = [_NOT_YET] * len(wishes)
+        self.look_again()
 
     def look_again(self) -> None:
-        """Proximities only tighten bounds, so a search can take them up between any two slices."""
-        self.needs = [need for need in self.needs if not self._cover(need)]
+        """Proximities change no hit, so a search can take them up between any two slices."""
+        known, self.is_complete = self._keeper.covers, True
+        for number, source in enumerate(self._sources):
+            if self._found[number].is_complete:
+                continue
+            if (found := known.get(source)) is None:
+                found = self._find(source)
+                if found.is_complete:
+                    known[source] = found
+                self.is_complete &= found.is_complete
+            self._found[number], self._wishes[number].cover = found, found.cover
 
-    def _cover(self, need: _Need) -> bool:
-        """Returns whether there is nothing better to wait for."""
-        count, parts = len(need.straight), len(self._segments)
-        walked = self._find(need.walked, need.features) if need.walked else []
-        wish, is_enough = need.wish, len(walked) == count * len(self._objects.parts)
-        straight = [] if is_enough else self._find(need.straight, need.features)
+    def ask(self) -> None:
+        self._keeper.count([subject for found in self._found for subject in found.subjects])
+        if not self.is_complete:
+            for found, source in zip(self._found, self._sources, strict=True):
+                if not found.is_complete:
+                    self._want(found.subjects, source)
+
+    def ask_after_sweep(self) -> None:
+        """Measuring takes as long as a sweep, so it is only for what is asked a second time."""
+        for found, source in zip(self._found, self._sources, strict=True):
+            is_repeated = all(map(self._keeper.knows, found.subjects))
+            self._keeper.count(found.subjects, _DEEP_DEMAND)
+            has_all = all(proximity.has_nearest for proximity in found.cover.proximities)
+            if is_repeated and _nearest_is_best(source) and not (found.is_complete and has_all):
+                self._want(found.subjects, source)
+
+    def _want(self, subjects: list[Subject], source: Source) -> None:
+        for subject in subjects:
+            along = source.streets if subject.streets else None
+            self._keeper.want(subject, self._objects, source.features, along)
+
+    def _find(self, source: Source) -> _Found:
+        objects, segments = self._objects, self._keeper.covered_segments(self._objects)
+        if not (segments and (subjects := _subjects(objects, source))):
+            return _Found(source.wish.cover, [], True)
+        count, wanted, walked = len(subjects), subjects, []
+        if streets := source.streets:
+            on_foot = [
+                one._replace(streets=streets.digest) if one.rank <= _MOST_WALKED_RANK else one
+                for one in subjects
+            ]
+            wanted = on_foot if len(objects.parts) == 1 else subjects + on_foot
+            walked = self._proximities(on_foot, source.features)
+        # Straight lines bound a walk too, though loosely.
+        is_enough = len(walked) == count * len(objects.parts)
+        straight = [] if is_enough else self._proximities(subjects, source.features)
         if is_enough or (walked and straight):
             # Neighbours may be far apart on foot, so only straight lines can be borrowed.
-            own, wish.first_borrowed = walked, len(walked)
-            wish.proximities = walked + straight[:count]
+            own, borrowed = walked, straight[:count]
         else:
-            own = wish.proximities = straight
-            wish.first_borrowed = 0
-        wish.proximity_count, wish.covered_parts = count, len(own) // count
-        return len(own) == count * parts and (own is walked or not need.walked)
+            own, borrowed = straight, []
+        is_its_measure = own is walked or not streets
+        cover = Cover(
+            parts=len(own) // count,
+            count=count,
+            proximities=own + borrowed,
+            first_borrowed=len(own) if borrowed else 0,
+            names_best=is_its_measure and _nearest_is_best(source),
+        )
+        return _Found(cover, wanted, is_its_measure and cover.parts == len(segments))
 
-    def _find(self, subjects: list[Subject], features: Collection) -> list[Proximity]:
+    def _proximities(self, subjects: list[Subject], features: Collection) -> list[Proximity]:
         """For each of the first parts that has them all."""
         proximities: list[Proximity] = []
-        for segment in self._segments:
+        for segment in self._keeper.covered_segments(self._objects):
             found = [
                 one for each in subjects if (one := self._keeper.find(each, segment, features))
             ]
@@ -90,17 +118,18 @@ class Covering:
         return proximities
 
 
-def expect(keeper: Keeper, objects: Collection, wish: Wish, source: Source) -> None:
+def expect(keeper: Keeper, objects: Collection, source: Source) -> None:
     """A kind that is asked for alone will soon be asked for with others."""
     if source.clues and source.clues[0].word.startswith(KIND_MARK):
-        for subject in _subjects(wish, objects, source):
+        for subject in _subjects(objects, source):
             if not keeper.knows(subject):
-                keeper.count(subject)
+                keeper.count([subject])
                 keeper.want(subject, objects, source.features)
 
 
-def _subjects(wish: Wish, objects: Collection, source: Source) -> list[Subject]:
+def _subjects(objects: Collection, source: Source) -> list[Subject]:
     """None at all unless proximities can bound every tier."""
+    wish = source.wish
     away, clues, subjects = wish.away, source.clues[: wish.tier_count], []
     if len(clues) > _MOST_TIERS or (away and not _has_known_relevance(wish)):
         return []
@@ -119,3 +148,10 @@ def _has_known_relevance(wish: Wish) -> bool:
     is_refined = wish.has_filter or wish.has_quality or wish.exclude_same_id or wish.many > 1
     is_one = wish.match == Match.ANY or wish.word_count == 1
     return is_one and not is_refined and wish.relevance == Relevance.COVERAGE
+
+
+def _nearest_is_best(source: Source) -> bool:
+    """So it is where the matches are the features with one word, and all have the same θ."""
+    if len(source.clues) != 1 or not _has_known_relevance(source.wish):
+        return False
+    return not (source.clues[0].is_of_name or source.clues[0].may_be_weak)

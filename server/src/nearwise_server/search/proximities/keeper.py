@@ -3,19 +3,23 @@
 import os
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
-from weakref import ref
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
+
+import numpy as np
 
 from nearwise_server.index.collection import Collection
-from nearwise_server.index.proximity import Proximity, code_count
+from nearwise_server.index.proximity import Proximity, code_count, nearest_bytes
 from nearwise_server.index.segment import Segment
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.streets import StreetIndex
-from nearwise_server.search.proximities.files import LEAST_BYTES, name_of, shared
-from nearwise_server.search.proximities.kept import Kept, Subject
+from nearwise_server.kernel.structs import Bytes
+from nearwise_server.search.proximities.files import NEAREST_SUFFIX, name_of, shared
+from nearwise_server.search.proximities.kept import LEAST_BYTES, Kept, Subject
 from nearwise_server.search.proximities.measuring import Abandoned, measure
 from nearwise_server.settings import Settings
 
@@ -50,6 +54,8 @@ class Keeper:
         self.folder: Path | None = None
         # Replaced and never changed, so that readers need no lock.
         self._kept: dict[_Key, Kept] = {}
+        # For covering.py to remember what it has found, until what is kept changes.
+        self.covers: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         self._demand: Counter[Subject] = Counter()
         self._asked = 0
         self.forget_threads()
@@ -61,7 +67,7 @@ class Keeper:
 
     @property
     def bytes(self) -> int:
-        return sum(max(kept.bytes, LEAST_BYTES) for kept in self._kept.values())
+        return sum(kept.bound_bytes + kept.nearest_bytes for kept in self._kept.values())
 
     def covered_segments(self, objects: Collection) -> list[Segment]:
         """The first parts, as far as they are worth it."""
@@ -79,9 +85,10 @@ class Keeper:
     def knows(self, subject: Subject) -> bool:
         return subject in self._demand
 
-    def count(self, subject: Subject) -> None:
-        self._demand[subject] += 1
-        self._asked += 1
+    def count(self, subjects: list[Subject], times: int = 1) -> None:
+        for subject in subjects:
+            self._demand[subject] += times
+        self._asked += times * len(subjects)
         if self._asked >= _MEMORY_OF_DEMAND:
             counts, self._asked = list(self._demand.items()), 0
             self._demand = Counter({each: count // 2 for each, count in counts if count > 1})
@@ -147,28 +154,50 @@ class Keeper:
 
     def _do(self, job: _Job) -> None:
         subject, objects, base = job.subject, job.objects, job.features.parts[0].segment
-        with self._measuring, suppress(Abandoned):
-            kept = self._kept.get(job.key)
-            if kept is None:
-                if not self._make_room(2 * code_count(objects.size), self._demand[subject]):
-                    return
-                codes = partial(measure, objects, base, subject, job.streets, _is_ending)
-                if self.folder and job.is_first:
-                    path = self.folder / name_of(objects, base, subject)
-                    codes = partial(shared, path, codes, self.most_bytes)
-                kept = Kept(subject, codes(), objects, base)
-            kept.catch_up(objects, job.features, hurried=False)
-            self._kept = {**self._kept, job.key: kept}
+        measured = cache(partial(measure, objects, base, subject, job.streets, _is_ending))
+        name = cache(partial(name_of, objects, base, subject))
 
-    def _make_room(self, size: int, demand: int) -> bool:
+        def stored(suffix: str, content: Callable[[], Bytes]) -> Bytes:
+            if not (self.folder and job.is_first):
+                return content()
+            return shared(self.folder / (name() + suffix), content, self.most_bytes)
+
+        with self._measuring, suppress(Abandoned):
+            kept, demand = self._kept.get(job.key), self._demand[subject]
+            if kept is None:
+                if not self._make_room(2 * code_count(objects.size), demand, for_bounds=True):
+                    return
+                codes = stored("", lambda: measured().codes).view(np.uint16)
+                kept = Kept(subject, codes, objects, base)
+            kept.catch_up(objects, job.features, hurried=False)
+            self._keep({**self._kept, job.key: kept})
+            size = nearest_bytes(objects.size, on_foot=bool(job.streets))
+            lacks_nearest = subject.can_name_nearest and not kept.nearest_bytes
+            if lacks_nearest and self._make_room(size, demand, for_bounds=False):
+                kept.name_nearest(stored(NEAREST_SUFFIX, lambda: measured().nearest), objects)
+                self._keep(self._kept)
+
+    def _keep(self, kept: dict[_Key, Kept]) -> None:
+        self._kept, self.covers = kept, WeakKeyDictionary()
+
+    def _make_room(self, size: int, demand: int, for_bounds: bool) -> bool:
+        """Bounds save far more time than naming the nearest does, so they always come first."""
         self._kept = kept = {key: one for key, one in self._kept.items() if key[0]() and key[1]()}
-        excess, staying = self.bytes + max(size, LEAST_BYTES) - self.most_bytes, dict(kept)
-        while excess > 0:
-            weakest = min(staying, key=lambda key: self._demand[key[2]], default=None)
-            if weakest is None or demand <= _CLEAR_LEAD * self._demand[weakest[2]]:
-                return False
-            excess -= max(staying.pop(weakest).bytes, LEAST_BYTES)
-        self._kept = staying
+        excess = self.bytes + max(size, LEAST_BYTES) - self.most_bytes
+        demands = {key: self._demand[key[2]] for key in kept}
+        weakest_first, unnamed, staying = sorted(kept, key=demands.__getitem__), [], dict(kept)
+        for key in weakest_first:
+            if excess > 0 and (for_bounds or demand > _CLEAR_LEAD * demands[key]):
+                unnamed.append(kept[key])
+                excess -= kept[key].nearest_bytes
+        for key in weakest_first if for_bounds else ():
+            if excess > 0 and demand > _CLEAR_LEAD * demands[key]:
+                excess -= staying.pop(key).bound_bytes
+        if excess > 0:
+            return False
+        for one in unnamed:
+            one.forget_nearest()
+        self._keep(staying)
         return True
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.inverted_file import InvertedFile, features_with, word_number
-from nearwise_server.index.proximity import loosen, view_proximity
+from nearwise_server.index.proximity import loosen, view_proximity, with_nearest
 from nearwise_server.index.segment import Segment
-from nearwise_server.kernel.structs import Ints32, Shorts
+from nearwise_server.kernel.structs import Bytes, Ints32, Shorts
 from nearwise_server.search.matching.lexicon import IndexLexicon
 
 # About a third of a millisecond.
 _MOST_VISITS = 2000
+# Anything smaller counts as this large, which bounds the number of proximities and their files.
+LEAST_BYTES = 1 << 16
 
 
 class Subject(NamedTuple):
@@ -29,16 +31,28 @@ class Subject(NamedTuple):
     # The digest of the streets that it is measured along, or empty for straight lines.
     streets: str = ""
 
+    @property
+    def can_name_nearest(self) -> bool:
+        return self.rank == 1 and not self.in_text
+
 
 class Kept:
     def __init__(self, subject: Subject, codes: Shorts, objects: Segment, features: Segment):
-        self.subject, self.bytes = subject, codes.nbytes
-        self.proximity = view_proximity(codes, objects.size)
+        self.subject = subject
+        self.proximity = self._bounds = view_proximity(codes, objects.size)
+        self.bound_bytes, self.nearest_bytes = max(codes.nbytes, LEAST_BYTES), 0
         self._number = word_number(features.inverted_file, subject.word)
         # What it has been loosened for.
         self._newer: WeakSet[Segment] = WeakSet()
         self._deleted = np.empty(0, np.int32)
         self._last: ref[Collection] | None = None
+
+    def name_nearest(self, packed: Bytes, objects: Segment) -> None:
+        self.proximity = with_nearest(self._bounds, packed, objects.size)
+        self.nearest_bytes = max(packed.nbytes, LEAST_BYTES)
+
+    def forget_nearest(self) -> None:
+        self.proximity, self.nearest_bytes = self._bounds, 0
 
     def catch_up(self, objects: Segment, features: Collection, hurried: bool) -> bool:
         """Whether it now holds for that revision. If `hurried`, it gives up on much work."""

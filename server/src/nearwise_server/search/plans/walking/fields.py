@@ -35,6 +35,11 @@ from nearwise_server.spatial.joining import first_door
 
 
 @inline
+def needs_field(wish: Wish) -> bool:
+    return wish.walks and not wish.walk.needs_no_field
+
+
+@inline
 def is_seeded(wish: Wish) -> bool:
     return wish.walk.next_root > wish.root_count
 
@@ -98,7 +103,7 @@ def step_fields(state: State) -> None:
     """Seed every field, or else spread each to its end."""
     for which in range(state.wish_count):
         wish = state.wishes[which]
-        if wish.walks and not state.stalled:
+        if needs_field(wish) and not state.stalled:
             if state.plan == SEEDING:
                 seed(state, wish)
             else:
