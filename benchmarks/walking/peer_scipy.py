@@ -145,7 +145,7 @@ class SciPyPeer:
 
 
 def ranked_table(ids: pa.Array, wishes: Sequence[Near], walks: Sequence[np.ndarray]) -> pa.Table:
-    """Ids, scores and distances. Nearwise also names each match."""
+    """Ids, scores and distances."""
     halvings = sum(metres / wish.radius for wish, metres in zip(wishes, walks, strict=True))
     order = np.argsort(halvings)[: np.isfinite(halvings).sum()]
     columns = {f"match{at}_distance": metres[order] for at, metres in enumerate(walks, 1)}

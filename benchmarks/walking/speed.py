@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import grpc
 import numpy as np
 import psutil
+import pyarrow as pa
 
 from benchmarks.harness import health_check, print_table, running_server, timed
 from benchmarks.speed.subject import measure
@@ -36,6 +39,8 @@ COMMON = (
 RARE = "museum", "cinema", "hospital", "library", "theatre", "train station"
 # The peers and the fields take a second a query, and much the same for each.
 _SLOW_QUERIES = 5
+# Like the peers, it gives ids, scores and distances.
+_SERVED = "gRPC, brief"
 _COMPLETE_FIELDS = Budget(0, 0, local_junctions=0)
 _NO_PROXIMITIES = Keeper(0, least_objects=sys.maxsize)
 
@@ -189,11 +194,20 @@ class _Comparison(ExitStack):
         return row
 
     def whole_ranking(self, pandana: bool) -> None:
+        def table(searcher: Client | Engine, brief: bool, wishes: Wishes) -> pa.Table:
+            return searcher.search(wishes, k=None, walk=True, attributes=[], brief=brief).to_arrow()
+
+        first_use = 1000 * timed(table, self._engine, True, self._draw(COMMON))[0]
         searches = [self._draw(COMMON) for _ in range(_SLOW_QUERIES)]
-        options = {"k": None, "walk": True, "attributes": []}
+        # With other radii. A kind is measured once a second ranking has asked for it.
+        for wishes, searcher in product(searches * 2, (self._client, self._engine)):
+            table(searcher, True, [self._near(wish.keywords) for wish in wishes])
+        self._wait_for_idle_server()
         ways = {
-            "gRPC": lambda wishes: self._client.search(wishes, **options).to_arrow(),
-            "Engine": lambda wishes: self._engine.search(wishes, **options).to_arrow(),
+            _SERVED: partial(table, self._client, True),
+            "gRPC": partial(table, self._client, False),
+            "Engine, brief": partial(table, self._engine, True),
+            "Engine": partial(table, self._engine, False),
             "SciPy": self._scipy.table,
         }
         if pandana:
@@ -207,12 +221,13 @@ class _Comparison(ExitStack):
             ms, scores[name] = measure(lambda one, way=way: np.array(way(one)["score"]), searches)
             medians[name] = np.median(ms)
         rows = [
-            [name, ms, ms / medians["gRPC"], _typical_error(scores[name], scores["gRPC"])]
+            [name, ms, ms / medians[_SERVED], _typical_error(scores[name], scores[_SERVED])]
             for name, ms in medians.items()
         ]
-        header = ["", "median ms", "÷ gRPC", "a score's median error, %"]
+        rows.append(["Engine, brief, first use", first_use, first_use / medians[_SERVED], ""])
+        header = ["", "median ms", f"÷ {_SERVED}", "a score's median error, %"]
         print_table(f"{self._name}: the whole ranking on foot, as an Arrow table", header, rows)
-        for ours, theirs in zip(scores["gRPC"], scores["SciPy"], strict=True):
+        for ours, theirs in zip(scores[_SERVED], scores["SciPy"], strict=True):
             _check(ours, theirs)
 
 

@@ -55,6 +55,7 @@ class Columns:
     labels: Sequence[str]
     many: Sequence[int]
     planar: bool
+    brief: bool
     attribute_names: Sequence[str]
     attribute_types: bytes
     data: bytes | memoryview
@@ -70,8 +71,9 @@ class Columns:
         texts += types.count(data_pb2.ATTRIBUTE_TYPE_LIST)
         others = types.count(data_pb2.ATTRIBUTE_TYPE_NUMBER)
         others += types.count(data_pb2.ATTRIBUTE_TYPE_BOOLEAN)
-        offsets = 8 * size * (OWN_NUMBERS + MATCH_NUMBERS * count + others)
-        bits = offsets + 4 * size * (OWN_TEXTS + MATCH_TEXTS * count + texts) + 4
+        numbers, own_texts = self.first_columns(count)
+        offsets = 8 * size * (numbers + others)
+        bits = offsets + 4 * size * (own_texts + texts) + 4
         self.bit_bytes = (size + 7) >> 3
         text = bits + self.bit_bytes * (count + texts + others)
         data = memoryview(self.data)
@@ -88,6 +90,7 @@ class Columns:
             message.labels[:],
             message.many[:],
             message.planar,
+            message.brief,
             message.attribute_names[:],
             message.attribute_types,
             message.data,
@@ -103,6 +106,12 @@ class Columns:
     def titles(self) -> list[str]:
         """What to call each preference in front of people."""
         return [label or wish for label, wish in zip(self.labels, self.wishes, strict=True)]
+
+    def first_columns(self, match: int) -> tuple[int, int]:
+        """A match's first column of numbers, and of text. Attributes come after the last match."""
+        if self.brief:
+            return OWN_NUMBERS + match, OWN_TEXTS
+        return OWN_NUMBERS + MATCH_NUMBERS * match, OWN_TEXTS + MATCH_TEXTS * match
 
     def others_of(self, match: int) -> range:
         """The matches that may go with a preference's own."""
@@ -164,7 +173,7 @@ class Columns:
     @cached_property
     def attributes(self) -> list[Field]:
         fields, bits = [], self.match_count
-        numbers, texts = OWN_NUMBERS + MATCH_NUMBERS * bits, OWN_TEXTS + MATCH_TEXTS * bits
+        numbers, texts = self.first_columns(bits)
         for name, code in zip(self.attribute_names, self.attribute_types, strict=True):
             kind = _KINDS[code & ~_ABSENT]
             if code & _ABSENT:
@@ -193,19 +202,20 @@ class Columns:
         if sort_keys:
             yield Field("log_score", "number", LOG_SCORE)
             yield Field("total_distance", "number", TOTAL_DISTANCE)
-        numbers = (("distance", DISTANCE), ("relevance", RELEVANCE), ("score", SCORE), *axes)
+        texts = [("feature_id", ID), ("name", NAME)]
+        numbers = [("distance", DISTANCE), ("relevance", RELEVANCE), ("score", SCORE), *axes]
+        if self.brief:
+            texts, numbers = [], [("distance", 0)]
         for preference, label in enumerate(self.labels):
             own = label or f"match{preference + 1}"
-            yield Field(f"{own}_preference", "wish", preference)
+            if not self.brief:
+                yield Field(f"{own}_preference", "wish", preference)
             for rank, at in enumerate((preference, *self.others_of(preference)), 1):
                 prefix = own if rank == 1 else f"{own}_{rank}"
-                for name, column in ("feature_id", ID), ("name", NAME):
-                    yield Field(
-                        f"{prefix}_{name}", "text", OWN_TEXTS + MATCH_TEXTS * at + column, at
-                    )
+                first_number, first_text = self.first_columns(at)
+                for name, column in texts:
+                    yield Field(f"{prefix}_{name}", "text", first_text + column, at)
                 for name, column in numbers:
-                    yield Field(
-                        f"{prefix}_{name}", "number", OWN_NUMBERS + MATCH_NUMBERS * at + column, at
-                    )
+                    yield Field(f"{prefix}_{name}", "number", first_number + column, at)
                 if self.route_starts:
                     yield Field(f"{prefix}_route", "route", at, at)

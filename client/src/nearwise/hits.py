@@ -2,17 +2,13 @@
 
 from collections import deque
 from itertools import repeat
-from typing import Any
+from typing import Any, NoReturn
 
 from nearwise.columns import (
     DISTANCE,
     ID,
     KIND,
-    MATCH_NUMBERS,
-    MATCH_TEXTS,
     NAME,
-    OWN_NUMBERS,
-    OWN_TEXTS,
     RELEVANCE,
     SCORE,
     Columns,
@@ -36,9 +32,12 @@ class _Place:
         columns = self._columns
         return columns.numbers[(self._numbers + column) * columns.size + self._row]
 
+    def _text(self, column: int) -> str:
+        return self._columns.text(self._texts + column, self._row)
+
     @property
     def name(self) -> str:
-        return self._columns.text(self._texts + NAME, self._row)
+        return self._text(NAME)
 
     @property
     def lat(self) -> float | None:
@@ -77,17 +76,16 @@ class Match(_Place):
 
     def __init__(self, columns: Columns, row: int, match: int) -> None:
         self._columns, self._row, self._match = columns, row, match
-        self._numbers = OWN_NUMBERS + MATCH_NUMBERS * match
-        self._texts = OWN_TEXTS + MATCH_TEXTS * match
+        self._numbers, self._texts = columns.first_columns(match)
 
     @property
     def feature_id(self) -> str:
-        return self._columns.text(self._texts + ID, self._row)
+        return self._text(ID)
 
     @property
     def kind(self) -> str:
         """The kind that describes the feature best, such as "bus_stop". Empty if it has none."""
-        return self._columns.text(self._texts + KIND, self._row)
+        return self._text(KIND)
 
     @property
     def distance(self) -> float:
@@ -113,10 +111,13 @@ class Match(_Place):
         """With `many`, the other features that count, best first. Each has its own score."""
         columns, row = self._columns, self._row
         others = columns.others_of(self._match)
-        return [Match(columns, row, other) for other in others if columns.has(other, row)]
+        return [type(self)(columns, row, other) for other in others if columns.has(other, row)]
+
+    def _others_as_dicts(self) -> dict[str, Any]:
+        has_many = self._columns.others_of(self._match)
+        return {"others": [other.to_dict() for other in self.others]} if has_many else {}
 
     def to_dict(self) -> dict[str, Any]:
-        has_many = self._columns.others_of(self._match)
         return {
             "feature_id": self.feature_id,
             "name": self.name,
@@ -126,7 +127,7 @@ class Match(_Place):
             "score": self.score,
             **self._position(),
             **({"route": list(map(list, self.route))} if self._columns.route_starts else {}),
-            **({"others": [other.to_dict() for other in self.others]} if has_many else {}),
+            **self._others_as_dicts(),
         }
 
     def __repr__(self) -> str:
@@ -134,6 +135,30 @@ class Match(_Place):
             f"Match(feature_id={self.feature_id!r}, name={self.name!r}, "
             f"distance={self.distance:.6g}, relevance={self.relevance:.6g}, score={self.score:.6g})"
         )
+
+
+class BriefMatch(Match):
+    """Of a search with `brief`. It has only `distance` and `others`."""
+
+    __slots__ = ()
+
+    def _number(self, column: int) -> NoReturn:
+        raise RuntimeError("a search with brief=True gives only a match's distance")
+
+    _text = _number
+
+    @property
+    def distance(self) -> float:
+        return super()._number(0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"distance": self.distance, **self._others_as_dicts()}
+
+    def __hash__(self) -> int:
+        return hash(self.distance)
+
+    def __repr__(self) -> str:
+        return f"Match(distance={self.distance:.6g})"
 
 
 class Hit(_Place):
@@ -170,8 +195,9 @@ class Hit(_Place):
     def matches(self) -> list[Match | None]:
         """One for each preference; None where nothing explains it."""
         columns, row = self._columns, self._row
+        match = BriefMatch if columns.brief else Match
         return [
-            Match(columns, row, preference) if columns.has(preference, row) else None
+            match(columns, row, preference) if columns.has(preference, row) else None
             for preference in range(len(columns.wishes))
         ]
 

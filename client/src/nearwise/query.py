@@ -137,6 +137,8 @@ class SearchOptions(TypedDict, total=False):
     streets: str | None
     # Each match that was walked to has its `route`. Needs a k of at most 1,000.
     routes: bool | None
+    # A match has only its `distance`, which makes a long ranking several times quicker.
+    brief: bool | None
     resume_token: str | None
     allow_newer_revision: bool | None
     min_revision: int | None

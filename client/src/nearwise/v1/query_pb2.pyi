@@ -218,6 +218,7 @@ class SearchRequest(_message.Message):
     WALK_FIELD_NUMBER: _builtins.int
     STREETS_FIELD_NUMBER: _builtins.int
     ROUTES_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
     k: _builtins.int
     """At least 1. With a resume_token it counts the hits after the token."""
     whole_ranking: _builtins.bool
@@ -232,8 +233,8 @@ class SearchRequest(_message.Message):
     """Leave out hits that score less than this. At least 0. Default: 0."""
     resume_token: _builtins.str
     """From a SearchResponse: go on after that message's last hit, at the same revision and with the
-    next rank. Only limit, algorithm, attributes, columns, labels, total, routes and min_revision
-    may differ from the first request.
+    next rank. Only limit, algorithm, attributes, columns, labels, total, routes, brief and
+    min_revision may differ from the first request.
     A revision is kept for 60 s after it was last served; then the reason is REVISION_EXPIRED.
     """
     allow_newer_revision: _builtins.bool
@@ -265,6 +266,10 @@ class SearchRequest(_message.Message):
     """The streets to walk on. May be empty where only one network is loaded."""
     routes: _builtins.bool
     """Send the route to each match that was walked to. Needs a k of at most 1,000. Default: false."""
+    brief: _builtins.bool
+    """Send only the distance of each match, which makes a long ranking several times quicker. Needs
+    columns. Not with routes, or in a watch. Default: false.
+    """
     @_builtins.property
     def preferences(self) -> _containers.RepeatedCompositeFieldContainer[Global___Preference]:
         """1 to 16."""
@@ -316,10 +321,11 @@ class SearchRequest(_message.Message):
         walk: _builtins.bool = ...,
         streets: _builtins.str = ...,
         routes: _builtins.bool = ...,
+        brief: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "ids", b"ids", "k", b"k", "limit", b"limit", "whole_ranking", b"whole_ranking", "within", b"within"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "routes", b"routes", "streets", b"streets", "total", b"total", "walk", b"walk", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within", b"_within", "algorithm", b"algorithm", "allow_newer_revision", b"allow_newer_revision", "attributes", b"attributes", "bbox", b"bbox", "brief", b"brief", "circle", b"circle", "columns", b"columns", "combine", b"combine", "ids", b"ids", "k", b"k", "limit", b"limit", "min_revision", b"min_revision", "min_score", b"min_score", "objects", b"objects", "preferences", b"preferences", "resume_token", b"resume_token", "routes", b"routes", "streets", b"streets", "total", b"total", "walk", b"walk", "where", b"where", "whole_ranking", b"whole_ranking", "within", b"within", "zeros", b"zeros"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__within: _TypeAlias = _typing.Literal["within"]  # noqa: Y015
     _WhichOneofArgType__within: _TypeAlias = _typing.Literal["_within", b"_within"]  # noqa: Y015

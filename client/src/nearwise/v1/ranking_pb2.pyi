@@ -361,6 +361,7 @@ class HitColumns(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     MANY_FIELD_NUMBER: _builtins.int
     PLANAR_FIELD_NUMBER: _builtins.int
+    BRIEF_FIELD_NUMBER: _builtins.int
     ATTRIBUTE_NAMES_FIELD_NUMBER: _builtins.int
     ATTRIBUTE_TYPES_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
@@ -371,6 +372,8 @@ class HitColumns(_message.Message):
     """How many hits there are, and so how many cells each column has."""
     planar: _builtins.bool
     """x and y are the collection's own. Otherwise they are longitude and latitude."""
+    brief: _builtins.bool
+    """As the request asked. A match then has only its distance in section 1, and nothing in section 2."""
     attribute_types: _builtins.bytes
     """A byte for each: its AttributeType, plus 128 if none of these hits has it. It then has no
     columns below.
@@ -421,6 +424,7 @@ class HitColumns(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         many: _abc.Iterable[_builtins.int] | None = ...,
         planar: _builtins.bool = ...,
+        brief: _builtins.bool = ...,
         attribute_names: _abc.Iterable[_builtins.str] | None = ...,
         attribute_types: _builtins.bytes = ...,
         data: _builtins.bytes = ...,
@@ -429,7 +433,7 @@ class HitColumns(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "route_points", b"route_points", "route_starts", b"route_starts", "size", b"size", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute_names", b"attribute_names", "attribute_types", b"attribute_types", "brief", b"brief", "data", b"data", "first_rank", b"first_rank", "labels", b"labels", "many", b"many", "planar", b"planar", "route_points", b"route_points", "route_starts", b"route_starts", "size", b"size", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

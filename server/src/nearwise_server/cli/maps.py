@@ -45,6 +45,8 @@ def check(arguments: argparse.Namespace) -> None:
     # The extension also keeps a slip of the hand from overwriting a data file.
     if page and not (page.suffix.lower() in (".html", ".htm") and page.parent.is_dir()):
         raise invalid("--map", str(page), "a .html file in a folder that exists")
+    if page and arguments.brief:
+        raise UsageError("--map draws each match, so it does not go with --brief")
     if arguments.map_credit and not arguments.map_tiles:
         raise UsageError("--map-credit goes with --map-tiles")
     has_tiles = _tiles(arguments) is not None

@@ -82,6 +82,7 @@ def add_other_flags(parser: Parser) -> None:
     add("--attributes", type=comma_list, action="extend", metavar="A,B", help="'' returns none")
     add("--total", action="store_true", help="count the hits of the whole ranking")
     add("--routes", action="store_true", default=None, help="with --walk: the way to each match")
+    add("--brief", action="store_true", default=None, help="give only each match's distance")
     add("--zeros", action="store_true", help="also list objects that score 0, at the end")
     add(
         "--algorithm",

@@ -16,7 +16,7 @@ from nearwise_server.index.distance import bound_cells, lower_bound
 from nearwise_server.index.inverted_file import InvertedFile, feature_bounds
 from nearwise_server.index.object_tree import ObjectTree
 from nearwise_server.kernel.compiler import inline, kernel
-from nearwise_server.kernel.lanes import Lanes, either, load_shortened, spread
+from nearwise_server.kernel.lanes import Lanes, bits_of, either, load_shortened, spread
 from nearwise_server.kernel.structs import (
     Bytes,
     Floats,
@@ -75,6 +75,11 @@ def all_at_most(codes: Shorts, start: int) -> Lanes:
 @inline
 def is_loosened(code: int) -> bool:
     return bool(code & _OR_MORE)
+
+
+@inline
+def loosened_lanes(codes: Shorts, start: int) -> int:
+    return bits_of(load_shortened(codes, start, _OR_MORE) > 0.0)
 
 
 @inline

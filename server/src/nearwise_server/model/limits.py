@@ -58,6 +58,8 @@ def check_query(query: Query) -> None:
         raise invalid("min_score", query.min_score, "a finite number, 0 or more")
     if query.ids is not None:
         check_size("ids", len(query.ids), MOST_IDS, "entries")
+    if query.brief and (query.routes or not query.columns):
+        raise invalid("brief", True, "false with routes" if query.routes else "set with columns")
     if query.routes:
         if not any(map(query.walks, query.preferences)):
             raise UserError("routes need a Near that walks; add walk", field="routes")

@@ -203,6 +203,8 @@ class Query:
     streets: str = ""
     # Each match that was walked to comes with its route.
     routes: bool = False
+    # A match has only its distance.
+    brief: bool = False
 
     def walks(self, preference: Preference) -> bool:
         if preference.walk is None:

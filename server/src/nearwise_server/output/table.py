@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from nearwise import Hit, Match
 from nearwise.columns import Columns
-from nearwise.hits import hits_of
+from nearwise.hits import BriefMatch, hits_of
 from nearwise_server.model.escaping import printable
 from nearwise_server.model.query import METRES_A_MINUTE, meant_name
 
@@ -72,7 +72,8 @@ def _cells(hit: Hit, wishes: Sequence[str], minutes: bool) -> list[str]:
 
 
 def _match_cell(match: Match, how_far: Callable[[Match], str]) -> str:
-    name, distance = _shortened(shown_name(match)), how_far(match)
+    name = "" if isinstance(match, BriefMatch) else _shortened(shown_name(match))
+    distance = how_far(match)
     if others := match.others:
         farthest = max(match, *others, key=lambda each: each.distance)
         distance += f", {len(others) + 1} within {how_far(farthest)}"

@@ -1,7 +1,7 @@
 """What a hit's line looks like in each format of text, as slots for its fields."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nearwise.columns import KIND, MATCH_TEXTS, OWN_TEXTS, Columns, Field, Route, Value
@@ -79,7 +79,8 @@ def json_line(run: Columns) -> Template:
     for at, label in enumerate(run.labels):
         prefix = len(label or f"match{at + 1}") + 1
         match = [field._replace(name=field.name[prefix:]) for field in fields if field.bits == at]
-        match.insert(2, Field("kind", "text", OWN_TEXTS + MATCH_TEXTS * at + KIND, at))
+        if not run.brief:
+            match.insert(2, Field("kind", "text", OWN_TEXTS + MATCH_TEXTS * at + KIND, at))
         first, *others = _object(match, "{", "}")
         slots += [_literal(", " if at else ""), first._replace(absent="null"), *others]
     return Template([*slots, _literal("]}\n")], _json_value)
@@ -110,12 +111,12 @@ def _own_fields(run: Columns) -> list[Field]:
     return run.fields()[: -len(run.attributes) or None]
 
 
-def _object(fields: Sequence[Field], start: str, end: str) -> Iterator[Slot]:
+def _object(fields: Sequence[Field], start: str, end: str) -> list[Slot]:
     """Of fields that are all there or all absent."""
-    first, *others, last = map(_member, fields)
-    yield first._replace(before=start + first.before, separator="")
-    yield from others
-    yield last._replace(after=last.after + end)
+    slots = list(map(_member, fields))
+    slots[0] = slots[0]._replace(before=start + slots[0].before, separator="")
+    slots[-1] = slots[-1]._replace(after=slots[-1].after + end)
+    return slots
 
 
 def _member(field: Field) -> Slot:

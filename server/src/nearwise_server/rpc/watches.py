@@ -145,6 +145,8 @@ def _check(request: WatchRequest) -> None:
         raise invalid("resume_token", search.resume_token, "empty in a watch")
     if search.total:
         raise invalid("total", True, "false in a watch, which follows only the top k")
+    if search.brief:
+        raise invalid("brief", True, "false in a watch, which follows the features of its hits")
     check_size("previous_ids", len(request.previous_ids), limits.MAX_WATCH_K, "entries")
     # It is held for as long as the watch lasts.
     check_size("request", request.ByteSize(), limits.MAX_WATCH_REQUEST_BYTES, "bytes")

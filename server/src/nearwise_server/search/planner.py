@@ -15,7 +15,7 @@ ENDLESS = 1 << 60
 # get that plan until the option is listed here.
 _SERVED = {
     Query: "preferences k objects combine algorithm where bbox circle min_score attributes zeros"
-    " columns within total streets",
+    " columns within total streets brief",
     Preference: "keywords label radius weight relevance match neighborhood required offset quality"
     " exclude_same_id features where literal quality_scale lat lon x y",
 }

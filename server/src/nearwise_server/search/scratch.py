@@ -77,12 +77,13 @@ class Found(Struct):
     objects: Ints32
     log_scores: Floats
     total_distances: Floats
-    # By object and then by match. Features are numbered on from one part to the next, and
-    # -1 is none.
+    # By object and then by match, unless the search is brief. Features are numbered on from one
+    # part to the next, and -1 is none.
     features: Ints32
     relevances: Floats
-    # Only in a search that walks. Straight lines are quick to measure again.
-    walked: Floats
+    # Likewise, but only if it is brief or walks. Otherwise finding a match's position gives it.
+    # NaN is no match.
+    distances: Floats
 
 
 class Scratch(Struct):
@@ -161,15 +162,16 @@ def copy_tree(tree: MatchTree, scratch: Scratch) -> None:
         getattr(scratch.tree, name)[:size] = getattr(tree, name)[:size]
 
 
-def new_found(capacity: int, match_count: int, walks: bool) -> Found:
+def new_found(capacity: int, match_count: int, walks: bool, brief: bool = False) -> Found:
+    matches = capacity * match_count
     return Found(
         capacity=capacity,
         objects=np.empty(capacity, np.int32),
         log_scores=np.empty(capacity),
         total_distances=np.empty(capacity),
-        features=np.empty(capacity * match_count, np.int32),
-        relevances=np.empty(capacity * match_count),
-        walked=np.empty(capacity * match_count * walks),
+        features=np.empty(0 if brief else matches, np.int32),
+        relevances=np.empty(0 if brief else matches),
+        distances=np.empty(matches if brief or walks else 0),
     )
 
 

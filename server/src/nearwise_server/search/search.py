@@ -268,6 +268,7 @@ def _new_state(
         uses_gaps=has_gaps and query.algorithm == Algorithm.AUTO,
         exhaustive=query.algorithm == Algorithm.IFA,
         zeros=query.zeros and not query.min_score,
+        brief=query.brief,
         releases_gil=not on_loop,
         scratch=scratch,
         found=scratch.found,

@@ -187,6 +187,7 @@ class State(Struct):
     uses_gaps: bool = False
     exhaustive: bool = False
     zeros: bool = False
+    brief: bool = False
     releases_gil: bool = True
     scratch: Scratch
     found: Found

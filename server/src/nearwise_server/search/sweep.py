@@ -125,7 +125,7 @@ class Sweep:
             self.scored += made
             state = made[0].copy().set(**dict.fromkeys(COUNTS, 0))
         total = state.candidate_count if state.candidate_count >= 0 else state.objects.size
-        found = new_found(total, state.match_count, state.walks)
+        found = new_found(total, state.match_count, state.walks, state.brief)
         # With the order.
         self.memory_bytes = bytes_of(found) + 4 * total + field_bytes(state)
         size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
@@ -147,7 +147,7 @@ class Sweep:
             total_distances=whole.total_distances[start:end],
             features=whole.features[start * width : end * width],
             relevances=whole.relevances[start * width : end * width],
-            walked=whole.walked[start * width : end * width],
+            distances=whole.distances[start * width : end * width],
         )
         self.scored.append(score_piece(state, found, piece, lambda: self._closed))
         return range(start, start + found.count)

@@ -26,6 +26,7 @@ _LEAVE_THE_RANKING_ALONE: Final = (
     "columns",
     "total",
     "routes",
+    "brief",
     "resume_token",
     "allow_newer_revision",
     "min_revision",

@@ -110,6 +110,7 @@ def _settle(state: State, wish: Wish, entry: Entry) -> None:
                 return
         if is_hit:
             scratch.tally.slots[0] = _first_of_tied(state, wish, entry)
+            scratch.tally.match_distances[0] = entry.distance
             send(state, entry)
             state.objects_scored += 1
         set_bit(scratch.settled, number)

@@ -10,7 +10,7 @@ from nearwise_server.kernel.structs import as_int
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.plans.child_bounds import is_covered
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
-from nearwise_server.search.plans.looking_up import can_look_up, looked_up
+from nearwise_server.search.plans.looking_up import look_up_leaf, named_lanes
 from nearwise_server.search.plans.many import mean_of_top
 from nearwise_server.search.plans.on_foot import best_on_foot, has_field
 from nearwise_server.search.plans.probe import (
@@ -25,6 +25,7 @@ from nearwise_server.search.plans.probe import (
 from nearwise_server.search.plans.scoring import combined, needed
 from nearwise_server.search.queue import NO_OBJECT
 from nearwise_server.search.state import State, Wish
+from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.geometry import Bounds
 
 _RANGE, _NEAREST = int(Neighborhood.RANGE), int(Neighborhood.NEAREST)
@@ -39,6 +40,7 @@ def survives(state: State, place: Bounds, number: int, wishes: int) -> bool:
     tally, is_object, count = state.scratch.tally, number != NO_OBJECT, state.wish_count
     part = part_index(state.objects, number) if is_object else 0
     row = number - state.objects.parts[part].first
+    first_row, lane = row & -FANOUT, row & (FANOUT - 1)
     for turn in range(2 * count if state.walks and is_object else count):
         on_foot = turn >= count
         which = state.scratch.order[turn - count * on_foot]
@@ -54,8 +56,9 @@ def survives(state: State, place: Bounds, number: int, wishes: int) -> bool:
             continue
         if not (wish.is_rule or state.exhaustive):
             floor, inherited = needed(state, tally.logs, which), tally.logs[which]
-        if is_object and can_look_up(wish, part, row):
-            best = looked_up(state, wish, part, row, place)
+        if is_object and named_lanes(wish, part, first_row) >> lane & 1:
+            look_up_leaf(state, wish, part, first_row, 1 << lane)
+            best = leaf_best(state, wish, lane)
         else:
             if state.split_lanes and state.split_level == 0 and wish.many == 1 and not on_foot:
                 _share_probes(state, which)

@@ -14,7 +14,7 @@ from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.plans.child_bounds import bound_numbers
 from nearwise_server.search.plans.judging import total_distance
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
-from nearwise_server.search.plans.looking_up import can_look_up, looked_up
+from nearwise_server.search.plans.looking_up import look_up_leaf, named_lanes
 from nearwise_server.search.plans.many import mean_of_top
 from nearwise_server.search.plans.on_foot import best_in_field, close_rule, prefetch_labels
 from nearwise_server.search.plans.probe import none_yet, probe, put_best, rule_of, tally_best
@@ -69,17 +69,11 @@ def step_sweep(state: State) -> None:
 
 @inline
 def _find_bests(state: State, wish: Wish, which: int, first_row: int, lanes: int) -> None:
-    part, named = state.objects.parts[which], 0
-    for lane in range(FANOUT if wish.cover.names_best else 0):
-        named |= can_look_up(wish, which, first_row + lane) << lane
+    part, named = state.objects.parts[which], named_lanes(wish, which, first_row)
     if lanes & ~named:
         _search_for_bests(state, wish, part, first_row, lanes & ~named)
-    lanes &= named
-    while lanes and not state.stalled:
-        lane, lanes = take_lowest_bit(lanes)
-        place = bounds_at(part.tree.positions, first_row + lane)
-        best = looked_up(state, wish, which, first_row + lane, place)
-        put_best(state.scratch.leaf, wish.first_lane + lane, best)
+    if lanes & named:
+        look_up_leaf(state, wish, which, first_row, lanes & named)
 
 
 @inline

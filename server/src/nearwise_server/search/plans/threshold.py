@@ -58,14 +58,15 @@ def record(state: State, entry: Entry) -> None:
     found.count += 1
     found.objects[hit] = entry.object
     found.log_scores[hit], found.total_distances[hit] = entry.log_score, entry.distance
-    for match in range(state.match_count):
-        wish, slot = state.wishes[state.match_owners[match]], state.scratch.tally.slots[match]
-        at, feature = hit * state.match_count + match, -1
+    tally, first = state.scratch.tally, hit * state.match_count
+    for match in range(state.match_count if state.brief or state.walks else 0):
+        is_none = tally.slots[match] < 0
+        found.distances[first + match] = np.nan if is_none else tally.match_distances[match]
+    for match in range(0 if state.brief else state.match_count):
+        wish, slot, feature = state.wishes[state.match_owners[match]], tally.slots[match], -1
         if slot >= 0:
             paired, feature = feature_of(tree, wish, slot)
             for earlier in range(paired.number):
                 feature += wish.pairing.parts[earlier].part.index.size
-            found.relevances[at] = tree.relevances[slot]
-        found.features[at] = feature
-        if wish.walks:
-            found.walked[at] = state.scratch.tally.match_distances[match]
+            found.relevances[first + match] = tree.relevances[slot]
+        found.features[first + match] = feature

@@ -35,9 +35,9 @@ from nearwise_server.search.scratch import Found
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Point, from_space
 
-_AHEAD = 32
+_AHEAD, _ANY = 32, 1 << 31
 # Rows of `places`: each hit's place in `Found`, its object, and each match's feature. The first
-# row lists the hits in the order in which to visit them.
+# row lists the hits in the order in which to visit their matches.
 VISITS_ROW, FOUND_ROW, OBJECT_ROW, FEATURES_ROW = range(4)
 
 
@@ -60,9 +60,14 @@ def fill_block(
 ) -> int:
     """With the hits from `first` on, if it has room. Returns the bytes that it at least needs."""
     thread = release_gil(state.releases_gil)
-    found, count = ranked.found, block.match_count
-    for hit in places[VISITS_ROW]:
-        places[FOUND_ROW, hit] = at = as_int(ranked.order[first + hit])
+    # The matches that are told in full.
+    found, count = ranked.found, 0 if block.brief else block.match_count
+    ranks = ranked.order
+    for hit in range(block.size):
+        coming = as_int(ranks[first + min(hit + _AHEAD, block.size - 1)])
+        prefetch(found.objects, coming)
+        prefetch(found.features, coming * count)
+        places[FOUND_ROW, hit] = at = as_int(ranks[first + hit])
         places[OBJECT_ROW, hit] = found.objects[at]
         for match in range(count):
             places[FEATURES_ROW + match, hit] = found.features[at * count + match]
@@ -70,6 +75,8 @@ def fill_block(
     _lay_out(block, attributes.count)
     if block.end <= block.capacity:
         _put_own_numbers(state, found, block, places)
+        if block.brief:
+            _put_distances(found, block, places[FOUND_ROW])
         # A few hits at a time, whose objects then stay in the cache for every match.
         for start in range(0, block.size, LOCAL_SIZE):
             for match in range(count):
@@ -119,6 +126,8 @@ def _holds_text(block: Block, attribute: int) -> bool:
 def _lay_out(block: Block, attribute_count: int) -> None:
     bits = block.match_count
     numbers, texts = match_numbers(bits), match_texts(bits)
+    if block.brief:
+        numbers, texts = layout.OWN_NUMBERS + bits, layout.OWN_TEXTS
     for attribute in range(attribute_count):
         if not block.types[attribute] & ABSENT:
             is_text = _holds_text(block, attribute)
@@ -143,15 +152,36 @@ def _coming(numbers: Ints32, hit: int, limit: int) -> int:
 @helper
 def _put_own_numbers(state: State, found: Found, block: Block, places: Ints32) -> None:
     size, numbers, objects = block.size, block.numbers, state.objects
-    for hit in places[VISITS_ROW]:
-        numbers[layout.LOG_SCORE * size + hit] = found.log_scores[places[FOUND_ROW, hit]]
-        numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[places[FOUND_ROW, hit]]
-    for hit in places[VISITS_ROW]:
-        part = objects.parts[part_index(objects, places[OBJECT_ROW, hit])]
-        numbers[layout.X * size + hit] = part.x[places[OBJECT_ROW, hit] - part.first]
-        numbers[layout.Y * size + hit] = part.y[places[OBJECT_ROW, hit] - part.first]
+    rows, own, base = places[FOUND_ROW], places[OBJECT_ROW], state.objects.parts[0]
     for hit in range(size):
-        numbers[layout.SCORE * size + hit] = np.exp2(numbers[layout.LOG_SCORE * size + hit])
+        coming = _coming(rows, hit + _AHEAD, _ANY)
+        prefetch(found.log_scores, coming)
+        prefetch(found.total_distances, coming)
+        numbers[layout.LOG_SCORE * size + hit] = found.log_scores[rows[hit]]
+        numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[rows[hit]]
+        numbers[layout.SCORE * size + hit] = np.exp2(found.log_scores[rows[hit]])
+    for hit in range(size):
+        coming = _coming(own, hit + _AHEAD, base.tree.size)
+        prefetch(base.x, coming)
+        prefetch(base.y, coming)
+        part = objects.parts[part_index(objects, own[hit])]
+        numbers[layout.X * size + hit] = part.x[own[hit] - part.first]
+        numbers[layout.Y * size + hit] = part.y[own[hit] - part.first]
+
+
+@helper
+def _put_distances(found: Found, block: Block, rows: Ints32) -> None:
+    size, count, numbers, distances = block.size, block.match_count, block.numbers, found.distances
+    for hit in range(size):
+        coming = _coming(rows, hit + _AHEAD, _ANY) * count
+        prefetch(distances, coming)
+        prefetch(distances, coming + count - 1)
+        for match in range(count):
+            distance = distances[as_int(rows[hit]) * count + match]
+            is_none = np.isnan(distance)
+            numbers[(layout.OWN_NUMBERS + match) * size + hit] = 0.0 if is_none else distance
+            if not is_none:
+                set_bit(block.data, bit_of(block, match, hit))
 
 
 @inline
@@ -194,7 +224,7 @@ def _put_matches(
             prefetch(base_objects.positions, 3 * _coming(objects, hit, base_objects.size) + 1)
             prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
         if wish.walks:
-            prefetch(found.walked, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
+            prefetch(found.distances, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
     for turn in range(count):
         hit = as_int(visits[start + turn])
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
@@ -203,7 +233,7 @@ def _put_matches(
             place = object_bounds(state.objects, as_int(objects[hit]))
             point, distance = reached_at(part.index, row, place.low)
             at = as_int(places[FOUND_ROW, hit]) * block.match_count + match
-            distance = found.walked[at] if wish.walks else distance
+            distance = found.distances[at] if wish.walks else distance
             relevance = found.relevances[at]
             log_theta = 0.0 if relevance == 1 else log_of(relevance)
             score = np.exp2(wish_log_s(wish, log_theta, distance))

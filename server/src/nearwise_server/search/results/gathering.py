@@ -19,13 +19,14 @@ class Gatherer:
     """Any number of threads may gather at once."""
 
     def __init__(self, state: State, returned: Returned, query: Query, most_bytes: int):
-        self._preferences = query.preferences
+        self._preferences, self._brief = query.preferences, query.brief
         self._state = state
         self._returned = returned
         self._most_bytes = most_bytes
         self._most_hits = max(_MOST_ROUTES // state.match_count, 1) if query.routes else most_bytes
         # A guess at first, and then as last seen.
-        self._hit_bytes = 128 * (1 + state.match_count) + 24 * min(len(returned.names), 50)
+        match_bytes = 8 if query.brief else 128
+        self._hit_bytes = 128 + match_bytes * state.match_count + 24 * min(len(returned.names), 50)
 
     @property
     def likely_size(self) -> int:
@@ -39,8 +40,9 @@ class Gatherer:
         while True:
             block = self._new_block(size, capacity)
             places = np.empty((FEATURES_ROW + block.match_count, size), np.int32)
-            # As found, which in a sweep is along the map, where neighbours share their matches.
-            places[VISITS_ROW] = ranked.order[first : first + size].argsort()
+            if not self._brief:
+                # As found, which in a sweep is along the map, where neighbours share their matches.
+                places[VISITS_ROW] = ranked.order[first : first + size].argsort()
             needed = fill_block(
                 self._state, self._returned.attributes, ranked, first, block, places
             )
@@ -61,6 +63,7 @@ class Gatherer:
             match_count=self._state.match_count,
             match_owners=self._state.match_owners,
             planar=self._state.objects.planar,
+            brief=self._brief,
             capacity=numbers.nbytes,
             data=numbers.view(np.uint8),
             numbers=numbers,

@@ -33,6 +33,8 @@ class Block(Struct):
     match_count: int
     match_owners: Ints
     planar: bool
+    # A match then has one column of numbers, its distance, and none of text.
+    brief: bool
     # The same memory, seen three ways. The numbers come first.
     capacity: int
     data: Bytes
@@ -86,6 +88,7 @@ class Hits:
             "labels": [preference.label for preference in self.preferences],
             "many": [each.many for each in self.preferences] if has_others else [],
             "planar": self.block.planar,
+            "brief": self.block.brief,
             "attribute_names": self.returned.names,
             "attribute_types": self.block.types.tobytes(),
         }
