@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.strings import Strings, compare_strings
-from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct
+from nearwise_server.kernel.structs import Bytes, Floats, Ints32, Struct, as_int
 from nearwise_server.model.rows import Rows
 from nearwise_server.spatial.forest import (
     box_at,
@@ -93,6 +93,13 @@ def part_index(objects: ObjectSet, number: int) -> int:
 @inline
 def part_of(objects: ObjectSet, number: int) -> ObjectPart:
     return objects.parts[part_index(objects, number)]
+
+
+@inline
+def live_lanes(part: ObjectPart, first_row: int) -> int:
+    """A bit for each object of a full leaf that has not been deleted."""
+    low, high = as_int(part.deleted[first_row >> 3]), as_int(part.deleted[(first_row >> 3) + 1])
+    return ~(low | high << 8) & 0xFFFF
 
 
 @inline

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from nearwise.v1.ranking_pb2 import Answer, SearchManyResponse
 from nearwise_server.model.errors import UserError
+from nearwise_server.rpc.wire.hit_encoding import field_header
 from nearwise_server.rpc.wire.refusals import status_of
 
 _FULL_BYTES = 256 << 10
@@ -44,9 +45,4 @@ class Answers:
 
 
 def _nested(field_number: int, message: bytes) -> bytes:
-    """An encoded message as a field of another: its tag, its length as a varint, then itself."""
-    prefix, length = [field_number << 3 | 2], len(message)
-    while length > 0x7F:
-        prefix.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes((*prefix, length)) + message
+    return field_header(field_number, len(message)) + message

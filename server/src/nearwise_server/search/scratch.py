@@ -69,21 +69,26 @@ class Bests(Struct):
     distances: Floats
 
 
+# The fields of a found object's record. The distance of each match, or NaN for none, is there only
+# if the search is brief or walks. Otherwise it comes with finding the match's position.
+OBJECT, LOG_SCORE, TOTAL_DISTANCE, DISTANCES = range(4)
+
+
 class Found(Struct):
     """Scored objects, as references into the index. hits.py turns them into columns."""
 
     count: int = 0
     capacity: int
-    objects: Ints32
-    log_scores: Floats
-    total_distances: Floats
+    # A record of so many numbers for each. They lie together, as a ranking reads them in no order.
+    width: int
+    records: Floats
     # By object and then by match, unless the search is brief. Features are numbered on from one
     # part to the next, and -1 is none.
     features: Ints32
     relevances: Floats
-    # Likewise, but only if it is brief or walks. Otherwise finding a match's position gives it.
-    # NaN is no match.
-    distances: Floats
+
+    def column(self, field: int, start: int, end: int) -> Floats:
+        return self.records[start * self.width + field : end * self.width : self.width]
 
 
 class Scratch(Struct):
@@ -129,9 +134,8 @@ def borrow_scratch(object_count: int, match_count: int = 1) -> Scratch:
         scratch = _idle.pop()
     except IndexError:
         scratch = _new_scratch()
-    scratch.found.capacity = (
-        _MOST_HITS_OF_A_SLICE * MOST_PREFERENCES // max(match_count, MOST_PREFERENCES)
-    )
+    most_hits = _MOST_HITS_OF_A_SLICE * MOST_PREFERENCES // max(match_count, MOST_PREFERENCES)
+    scratch.found.capacity, scratch.found.width = most_hits, DISTANCES + match_count
     if scratch.object_capacity < object_count:
         # With room to spare, as a live collection grows with each write.
         size = object_count + object_count // 8
@@ -163,15 +167,14 @@ def copy_tree(tree: MatchTree, scratch: Scratch) -> None:
 
 
 def new_found(capacity: int, match_count: int, walks: bool, brief: bool = False) -> Found:
-    matches = capacity * match_count
+    width = DISTANCES + (match_count if walks or brief else 0)
+    matches = 0 if brief else capacity * match_count
     return Found(
         capacity=capacity,
-        objects=np.empty(capacity, np.int32),
-        log_scores=np.empty(capacity),
-        total_distances=np.empty(capacity),
-        features=np.empty(0 if brief else matches, np.int32),
-        relevances=np.empty(0 if brief else matches),
-        distances=np.empty(matches if brief or walks else 0),
+        width=width,
+        records=np.empty(capacity * width),
+        features=np.empty(matches, np.int32),
+        relevances=np.empty(matches),
     )
 
 

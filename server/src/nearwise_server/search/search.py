@@ -217,7 +217,7 @@ class Search:
         if self._given == self._found:
             found = self._state.found
             found.count = self._given = 0
-            if self.work and self._covering and not self._covering.is_complete:
+            if self.work and self._covering:
                 self._covering.look_again()
             self._slices.run_one()
             self._found, self.work = found.count, self.work + self._state.work

@@ -105,6 +105,12 @@ def is_selected(selection: Selection, objects: ObjectSet, number: int) -> bool:
 
 
 @inline
+def selects_all(selection: Selection) -> bool:
+    has_polygons = selection.first_turn < selection.end_turn
+    return not (selection.has_filters or selection.has_bbox or selection.radius > 0 or has_polygons)
+
+
+@inline
 def has_any_row(
     selection: Selection, objects: ObjectSet, which: int, level: int, index: int
 ) -> bool:

@@ -12,18 +12,15 @@ from functools import cache, partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from nearwise_server.index.collection import Collection
-from nearwise_server.kernel.structs import Ints, Ints32
+from nearwise_server.kernel.structs import Ints
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.plans.slices import Slices
 from nearwise_server.search.plans.walking.fields import needs_field
 from nearwise_server.search.results.filling import Ranked
 from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import Hits
+from nearwise_server.search.results.sorting import in_order, sort_keys
 from nearwise_server.search.scratch import (
     Found,
     borrow_scratch,
@@ -130,27 +127,25 @@ class Sweep:
         self.memory_bytes = bytes_of(found) + 4 * total + field_bytes(state)
         size = min(max(total // _PIECES, _LEAST_PIECE), _GREATEST_PIECE)
         pieces = [range(start, min(start + size, total)) for start in range(0, total, size)]
-        filled = list(_threads().scoring.map(partial(self._score, state, found), pieces))
+        keys = list(_threads().scoring.map(partial(self._score, state, found), pieces))
         self.memory_bytes -= field_bytes(state)
         drop_fields(state)
-        order = _in_order(found, [] if self._closed else filled, self._objects)
+        order = in_order(found, [] if self._closed else keys, self._objects, _threads().scoring.map)
         self.seconds = perf_counter() - started
         return Ranked(found=found, order=order[: state.remaining])
 
-    def _score(self, state: State, whole: Found, piece: range) -> range:
-        """Returns the places in `whole` that it filled."""
-        start, end, width = piece.start, piece.stop, state.match_count
+    def _score(self, state: State, whole: Found, piece: range) -> Ints:
+        """Returns the sort keys of the places in `whole` that it filled."""
+        start, end, count = piece.start, piece.stop, state.match_count
         found = Found(
             capacity=ENDLESS,
-            objects=whole.objects[start:end],
-            log_scores=whole.log_scores[start:end],
-            total_distances=whole.total_distances[start:end],
-            features=whole.features[start * width : end * width],
-            relevances=whole.relevances[start * width : end * width],
-            distances=whole.distances[start * width : end * width],
+            width=whole.width,
+            records=whole.records[start * whole.width : end * whole.width],
+            features=whole.features[start * count : end * count],
+            relevances=whole.relevances[start * count : end * count],
         )
         self.scored.append(score_piece(state, found, piece, lambda: self._closed))
-        return range(start, start + found.count)
+        return sort_keys(whole, range(start, start + found.count))
 
 
 def make_fields(
@@ -190,34 +185,3 @@ def _run(state: State, is_closed: Callable[[], bool]) -> State:
     while not (slices.done or is_closed()):
         slices.run_one()
     return state
-
-
-def _in_order(found: Found, filled: list[range], objects: Collection) -> Ints32:
-    """The filled places, in the order of the ranking."""
-    # Sorting numbers is four times quicker than sorting places by them. So each place is put in
-    # the last bits of its score, and scores that then look alike are sorted again in full.
-    last_bits = (1 << len(found.objects).bit_length()) - 1
-    keys = np.concatenate([_sort_keys(found, one, last_bits) for one in filled or [range(0)]])
-    keys.sort()
-    order = (keys & last_bits).astype(np.int32)
-    keys |= last_bits
-    like_next = np.append(keys[:-1] == keys[1:], False)[: len(order)]
-    tied = np.flatnonzero(like_next | np.roll(like_next, 1))
-    if len(tied):
-        ids = pa.chunked_array([part.segment.array("id") for part in objects.parts])
-        full = {
-            "score": -found.log_scores[order[tied]],
-            "distance": found.total_distances[order[tied]],
-            "id": ids.take(found.objects[order[tied]]),
-        }
-        by_keys = pc.sort_indices(pa.table(full), [(key, "ascending") for key in full])
-        order[tied] = order[tied][by_keys]
-    return order
-
-
-def _sort_keys(found: Found, places: range, last_bits: int) -> Ints:
-    """Whole numbers that rise as the scores fall."""
-    # Subtracting makes one number of 0 and -0.
-    bits = (0.0 - found.log_scores[places.start : places.stop]).view(np.int64)
-    bits ^= bits >> 63 & np.iinfo(np.int64).max
-    return bits & ~last_bits | np.arange(places.start, places.stop)

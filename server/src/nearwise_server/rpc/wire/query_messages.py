@@ -29,6 +29,8 @@ _ENUMS: dict[str, dict[int, IntEnum]] = {
     kind.__name__.lower(): {int(choice): choice for choice in kind}
     for kind in (Relevance, Match, Neighborhood, Combine, Algorithm)
 }
+# Any other field of a preference is a number, a text or a flag, and is taken as it is.
+_CONVERTED = {*_ENUMS, "where"}
 _QUERY_OPTIONS = {option.name for option in fields(Query)}
 
 
@@ -52,9 +54,11 @@ def query_of(request: query_pb2.SearchRequest, snapshot: Snapshot) -> Query:
 
 
 def _preference(message: query_pb2.Preference, index: int) -> Preference:
-    preference, path = Preference(""), f"preferences[{index}]."
+    preference = Preference("")
     for described, value in message.ListFields():
-        setattr(preference, described.name, _option(described.name, value, path))
+        if (name := described.name) in _CONVERTED:
+            value = _option(name, value, f"preferences[{index}].")
+        setattr(preference, name, value)
     return preference
 
 

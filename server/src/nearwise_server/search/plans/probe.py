@@ -103,7 +103,7 @@ def probe(state: State, wish: Wish, rule: Rule, place: Bounds, number: int, floo
     tree, planar, prunes = state.scratch.tree, state.objects.planar, not state.exhaustive
     slots, keys, bounds, reached = local_ints(), local_floats(), local_floats(), local_floats()
     best, state.scratch.top_count = none_yet(floor), 0
-    if wish.hint >= 0 and prunes and rule.many == 1:
+    if wish.hint >= 0 and prunes and rule.many == 1 and rule.reach == np.inf:
         best = offer(state, wish, rule, place, number, wish.hint, best)
     for root in range(wish.root_count):
         slots[0], keys[0], top = wish.first_root + FANOUT * root, 0.0, 1

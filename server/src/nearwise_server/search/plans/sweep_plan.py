@@ -5,7 +5,7 @@ It has no queue and no threshold but `min_score`. What it finds is in no order: 
 
 import numpy as np
 
-from nearwise_server.index.object_tree import ObjectPart, part_index
+from nearwise_server.index.object_tree import ObjectPart, live_lanes, part_index
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import inline
 from nearwise_server.kernel.lanes import store_lanes
@@ -22,7 +22,7 @@ from nearwise_server.search.plans.scoring import combined
 from nearwise_server.search.plans.threshold import is_unsent, is_viable, record
 from nearwise_server.search.plans.walking.neighbours import neighbour_lanes
 from nearwise_server.search.queue import Entry
-from nearwise_server.search.selection import OUTSIDE, is_selected, overlap
+from nearwise_server.search.selection import OUTSIDE, is_selected, overlap, selects_all
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.forest import FANOUT, SHIFT, height
 from nearwise_server.spatial.geometry import bounds_at
@@ -46,6 +46,9 @@ def step_sweep(state: State) -> None:
             state.next_swept = part.first + min((node + 1) << (SHIFT * level), part.tree.size)
             return
     end_number = part.first + min(first_row + FANOUT, part.tree.size)
+    is_whole = state.candidate_count < 0 and end_number - first == FANOUT <= state.end_swept - end
+    if is_whole and selects_all(state.selection):
+        lanes, end = live_lanes(part, first_row), end + FANOUT
     while end < state.end_swept and _number_at(state, end) < end_number:
         number = _number_at(state, end)
         lanes |= is_selected(state.selection, objects, number) << (number - part.first - first_row)

@@ -8,6 +8,7 @@ from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.search.matching.match_tree import feature_of
 from nearwise_server.search.queue import NO_OBJECT, Entry, first_entry, pop, push
+from nearwise_server.search.scratch import DISTANCES, LOG_SCORE, OBJECT, TOTAL_DISTANCE
 from nearwise_server.search.state import State
 
 
@@ -56,12 +57,12 @@ def record(state: State, entry: Entry) -> None:
     """Add an object to those found, explained by the slots in the tally."""
     found, tree, hit = state.found, state.scratch.tree, state.found.count
     found.count += 1
-    found.objects[hit] = entry.object
-    found.log_scores[hit], found.total_distances[hit] = entry.log_score, entry.distance
-    tally, first = state.scratch.tally, hit * state.match_count
-    for match in range(state.match_count if state.brief or state.walks else 0):
+    tally, records, at = state.scratch.tally, found.records, hit * found.width
+    records[at + OBJECT], records[at + LOG_SCORE] = entry.object, entry.log_score
+    records[at + TOTAL_DISTANCE], first = entry.distance, hit * state.match_count
+    for match in range(found.width - DISTANCES):
         is_none = tally.slots[match] < 0
-        found.distances[first + match] = np.nan if is_none else tally.match_distances[match]
+        records[at + DISTANCES + match] = np.nan if is_none else tally.match_distances[match]
     for match in range(0 if state.brief else state.match_count):
         wish, slot, feature = state.wishes[state.match_owners[match]], tally.slots[match], -1
         if slot >= 0:

@@ -39,11 +39,14 @@ class Covering:
         self._keeper, self._objects = keeper, objects
         self._wishes, self._sources = wishes, sources
         self._found = [_NOT_YET] * len(wishes)
+        self._known: object = None
         self.look_again()
 
     def look_again(self) -> None:
         """Proximities change no hit, so a search can take them up between any two slices."""
-        known, self.is_complete = self._keeper.covers, True
+        if (known := self._keeper.covers) is self._known:
+            return
+        self._known, self.is_complete = known, True
         for number, source in enumerate(self._sources):
             if self._found[number].is_complete:
                 continue

@@ -17,7 +17,13 @@ from nearwise_server.model.query import Combine, Neighborhood, Preference
 from nearwise_server.search.matching.readings import matching_word
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.proximities.kept import Subject
-from nearwise_server.search.scratch import borrow_scratch, new_found, return_scratch
+from nearwise_server.search.scratch import (
+    OBJECT,
+    TOTAL_DISTANCE,
+    borrow_scratch,
+    new_found,
+    return_scratch,
+)
 from nearwise_server.search.selection import EVERYTHING
 from nearwise_server.search.state import SWEEP, State
 from nearwise_server.search.sweep import make_fields, score_piece
@@ -74,12 +80,12 @@ def measure(
         put_on_ground(state, streets, [streets.doors(objects)])
         state = make_fields(state, is_ending)[0]
     for start in range(0, objects.size, _PIECE):
-        found = new_found(_PIECE, match_count, wish.walks).set(capacity=ENDLESS)
+        found = new_found(_PIECE, match_count, walks=False).set(capacity=ENDLESS)
         score_piece(state, found, range(start, min(start + _PIECE, objects.size)), is_ending)
         if is_ending():
             raise Abandoned
-        reached = found.objects[: found.count]
-        distances[reached] = found.total_distances[: found.count]
+        reached = found.column(OBJECT, 0, found.count).astype(np.int64)
+        distances[reached] = found.column(TOTAL_DISTANCE, 0, found.count)
         if match_count:
             nearest[reached] = holders.searchsorted(found.features[: found.count])
     return_scratch(scratch)

@@ -26,12 +26,14 @@ from nearwise_server.search.results.hits import (
     ABSENT,
     Block,
     bit_of,
+    distance_column,
     match_numbers,
     match_texts,
     offset_of,
+    own_columns,
 )
 from nearwise_server.search.results.returned import LIST, TEXT, Attributes, PartAttributes
-from nearwise_server.search.scratch import Found
+from nearwise_server.search.scratch import DISTANCES, LOG_SCORE, OBJECT, TOTAL_DISTANCE, Found
 from nearwise_server.search.state import State, Wish
 from nearwise_server.spatial.geometry import Point, from_space
 
@@ -62,21 +64,18 @@ def fill_block(
     thread = release_gil(state.releases_gil)
     # The matches that are told in full.
     found, count = ranked.found, 0 if block.brief else block.match_count
-    ranks = ranked.order
-    for hit in range(block.size):
-        coming = as_int(ranks[first + min(hit + _AHEAD, block.size - 1)])
-        prefetch(found.objects, coming)
-        prefetch(found.features, coming * count)
-        places[FOUND_ROW, hit] = at = as_int(ranks[first + hit])
-        places[OBJECT_ROW, hit] = found.objects[at]
+    _put_records(ranked, first, block, places)
+    for hit in range(block.size if count else 0):
+        prefetch(found.features, _coming(places[FOUND_ROW], hit + _AHEAD, _ANY) * count)
+        at = as_int(places[FOUND_ROW, hit]) * count
         for match in range(count):
-            places[FEATURES_ROW + match, hit] = found.features[at * count + match]
+            places[FEATURES_ROW + match, hit] = found.features[at + match]
     _find_present(state, attributes, block, places[OBJECT_ROW])
     _lay_out(block, attributes.count)
     if block.end <= block.capacity:
-        _put_own_numbers(state, found, block, places)
-        if block.brief:
-            _put_distances(found, block, places[FOUND_ROW])
+        _put_own_numbers(state, block, places[OBJECT_ROW])
+        for match in range(block.match_count if block.brief else 0):
+            _mark_brief_matches(block, match)
         # A few hits at a time, whose objects then stay in the cache for every match.
         for start in range(0, block.size, LOCAL_SIZE):
             for match in range(count):
@@ -125,9 +124,7 @@ def _holds_text(block: Block, attribute: int) -> bool:
 @inline
 def _lay_out(block: Block, attribute_count: int) -> None:
     bits = block.match_count
-    numbers, texts = match_numbers(bits), match_texts(bits)
-    if block.brief:
-        numbers, texts = layout.OWN_NUMBERS + bits, layout.OWN_TEXTS
+    numbers, texts = own_columns(bits, block.brief)
     for attribute in range(attribute_count):
         if not block.types[attribute] & ABSENT:
             is_text = _holds_text(block, attribute)
@@ -150,16 +147,25 @@ def _coming(numbers: Ints32, hit: int, limit: int) -> int:
 
 
 @helper
-def _put_own_numbers(state: State, found: Found, block: Block, places: Ints32) -> None:
-    size, numbers, objects = block.size, block.numbers, state.objects
-    rows, own, base = places[FOUND_ROW], places[OBJECT_ROW], state.objects.parts[0]
+def _put_records(ranked: Ranked, first: int, block: Block, places: Ints32) -> None:
+    """The block always has room for these columns."""
+    size, numbers, order = block.size, block.numbers, ranked.order
+    records, width = ranked.found.records, ranked.found.width
     for hit in range(size):
-        coming = _coming(rows, hit + _AHEAD, _ANY)
-        prefetch(found.log_scores, coming)
-        prefetch(found.total_distances, coming)
-        numbers[layout.LOG_SCORE * size + hit] = found.log_scores[rows[hit]]
-        numbers[layout.TOTAL_DISTANCE * size + hit] = found.total_distances[rows[hit]]
-        numbers[layout.SCORE * size + hit] = np.exp2(found.log_scores[rows[hit]])
+        coming = as_int(order[first + min(hit + _AHEAD, size - 1)]) * width
+        prefetch(records, coming)
+        prefetch(records, coming + width - 1)
+        places[FOUND_ROW, hit], at = order[first + hit], as_int(order[first + hit]) * width
+        places[OBJECT_ROW, hit] = as_int(records[at + OBJECT])
+        numbers[layout.LOG_SCORE * size + hit] = records[at + LOG_SCORE]
+        numbers[layout.TOTAL_DISTANCE * size + hit] = records[at + TOTAL_DISTANCE]
+        for match in range(width - DISTANCES):
+            numbers[distance_column(block, match) * size + hit] = records[at + DISTANCES + match]
+
+
+@helper
+def _put_own_numbers(state: State, block: Block, own: Ints32) -> None:
+    size, numbers, objects, base = block.size, block.numbers, state.objects, state.objects.parts[0]
     for hit in range(size):
         coming = _coming(own, hit + _AHEAD, base.tree.size)
         prefetch(base.x, coming)
@@ -167,21 +173,17 @@ def _put_own_numbers(state: State, found: Found, block: Block, places: Ints32) -
         part = objects.parts[part_index(objects, own[hit])]
         numbers[layout.X * size + hit] = part.x[own[hit] - part.first]
         numbers[layout.Y * size + hit] = part.y[own[hit] - part.first]
+        numbers[layout.SCORE * size + hit] = np.exp2(numbers[layout.LOG_SCORE * size + hit])
 
 
-@helper
-def _put_distances(found: Found, block: Block, rows: Ints32) -> None:
-    size, count, numbers, distances = block.size, block.match_count, block.numbers, found.distances
-    for hit in range(size):
-        coming = _coming(rows, hit + _AHEAD, _ANY) * count
-        prefetch(distances, coming)
-        prefetch(distances, coming + count - 1)
-        for match in range(count):
-            distance = distances[as_int(rows[hit]) * count + match]
-            is_none = np.isnan(distance)
-            numbers[(layout.OWN_NUMBERS + match) * size + hit] = 0.0 if is_none else distance
-            if not is_none:
-                set_bit(block.data, bit_of(block, match, hit))
+@inline
+def _mark_brief_matches(block: Block, match: int) -> None:
+    numbers, first = block.numbers, distance_column(block, match) * block.size
+    for hit in range(block.size):
+        if np.isnan(numbers[first + hit]):
+            numbers[first + hit] = 0.0
+        else:
+            set_bit(block.data, bit_of(block, match, hit))
 
 
 @inline
@@ -223,8 +225,6 @@ def _put_matches(
         if not match:
             prefetch(base_objects.positions, 3 * _coming(objects, hit, base_objects.size) + 1)
             prefetch(found.relevances, as_int(places[FOUND_ROW, hit]) * block.match_count + 1)
-        if wish.walks:
-            prefetch(found.distances, as_int(places[FOUND_ROW, hit]) * block.match_count + match)
     for turn in range(count):
         hit = as_int(visits[start + turn])
         point, distance, relevance, score = Point(0.0, 0.0, 0.0), 0.0, 0.0, 0.0
@@ -232,9 +232,8 @@ def _put_matches(
             part, row = _feature_part(wish, as_int(features[hit]))
             place = object_bounds(state.objects, as_int(objects[hit]))
             point, distance = reached_at(part.index, row, place.low)
-            at = as_int(places[FOUND_ROW, hit]) * block.match_count + match
-            distance = found.distances[at] if wish.walks else distance
-            relevance = found.relevances[at]
+            distance = numbers[first + layout.DISTANCE * size + hit] if wish.walks else distance
+            relevance = found.relevances[as_int(places[FOUND_ROW, hit]) * block.match_count + match]
             log_theta = 0.0 if relevance == 1 else log_of(relevance)
             score = np.exp2(wish_log_s(wish, log_theta, distance))
             set_bit(block.data, bit_of(block, match, hit))

@@ -7,6 +7,7 @@ from nearwise_server.search.results.filling import FEATURES_ROW, VISITS_ROW, Ran
 from nearwise_server.search.results.hits import (
     Block,
     Hits,
+    own_columns,
 )
 from nearwise_server.search.results.returned import Returned
 from nearwise_server.search.state import State
@@ -56,7 +57,8 @@ class Gatherer:
                 capacity = needed
 
     def _new_block(self, size: int, capacity: int) -> Block:
-        numbers, count = np.empty(capacity // 8 + 1), len(self._returned.names)
+        least = size * own_columns(self._state.match_count, self._brief)[0]
+        numbers, count = np.empty(max(capacity // 8 + 1, least)), len(self._returned.names)
         return Block(
             size=size,
             preference_count=len(self._preferences),

@@ -120,6 +120,19 @@ def match_texts(match: int) -> int:
 
 
 @inline
+def own_columns(match_count: int, brief: bool) -> tuple[int, int]:
+    """How many columns of numbers, and of text, come before those of attributes."""
+    if brief:
+        return OWN_NUMBERS + match_count, OWN_TEXTS
+    return match_numbers(match_count), match_texts(match_count)
+
+
+@inline
+def distance_column(block: Block, match: int) -> int:
+    return OWN_NUMBERS + match if block.brief else match_numbers(match) + DISTANCE
+
+
+@inline
 def offset_of(block: Block, column: int, hit: int) -> int:
     """Where in `offsets` a text's start is. Its end follows."""
     return block.first_offset + column * block.size + hit
