@@ -16,6 +16,7 @@ from nearwise_server.spatial.forest import FANOUT
 BLOCK_SIZE = 8
 MOST_HOPEFULS = 2000
 _MOST_HITS_OF_A_SLICE = 1000
+AS_FOUND = np.arange(_MOST_HITS_OF_A_SLICE, dtype=np.int32)
 _MOST_MATCHES = MOST_PREFERENCES * MOST_MANY
 _MOST_WISHES = 2 * MOST_PREFERENCES
 _FIRST_ROOM = 1024
@@ -86,6 +87,8 @@ class Found(Struct):
     # part to the next, and -1 is none.
     features: Ints32
     relevances: Floats
+    # Their places, in the order of the ranking.
+    order: Ints32 = AS_FOUND
 
     def column(self, field: int, start: int, end: int) -> Floats:
         return self.records[start * self.width + field : end * self.width : self.width]

@@ -6,8 +6,6 @@ from operator import attrgetter
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.model.errors import Reason, invalid
@@ -19,7 +17,6 @@ from nearwise_server.search.planner import ENDLESS, Budget, budget_for, serves_b
 from nearwise_server.search.plans.slices import Slices
 from nearwise_server.search.proximities.covering import Covering, expect
 from nearwise_server.search.proximities.keeper import KEEPER, Keeper
-from nearwise_server.search.results.filling import Ranked
 from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import NO_ROUTES, Hits
 from nearwise_server.search.results.returned import returned_of
@@ -42,7 +39,6 @@ SLICE_WORK = 250_000
 _counts = attrgetter(*COUNTS)
 # Blocks this large get huge pages, which are much quicker to fill. A message must be smaller.
 _RUN_BYTES, _MESSAGE_BYTES = 16 << 20, 1 << 20
-_AS_FOUND = np.arange(1 << 12, dtype=np.int32)
 
 
 class Search:
@@ -106,7 +102,6 @@ class Search:
         )
         self._run_bytes = _MESSAGE_BYTES if on_loop else _RUN_BYTES
         self._gatherer = Gatherer(state, self._returned, self._query, self._run_bytes)
-        self._ranked = Ranked(found=state.found, order=_AS_FOUND)
         # The work done by slices, as opposed to a sweep.
         self._budget, self.work = budget, 0
         # The last slice's hits, of which `_given` have been returned.
@@ -174,7 +169,7 @@ class Search:
 
     def no_hits(self) -> Hits:
         """A run with no hits, which still says what columns they would have had."""
-        hits = self._gatherer.gather(self._ranked, 0, 0, self._next_rank)
+        hits = self._gatherer.gather(self._state.found, 0, 0, self._next_rank)
         hits.routes = NO_ROUTES if self._query.routes else None
         return hits
 
@@ -224,7 +219,8 @@ class Search:
             if not self._found:
                 return None
         size = self._found - self._given
-        self._last = hits = self._gatherer.gather(self._ranked, self._given, size, self._next_rank)
+        hits = self._gatherer.gather(self._state.found, self._given, size, self._next_rank)
+        self._last = hits
         self._given += len(hits)
         self._next_rank += len(hits)
         return hits

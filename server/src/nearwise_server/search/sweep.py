@@ -17,7 +17,6 @@ from nearwise_server.kernel.structs import Ints
 from nearwise_server.search.planner import ENDLESS
 from nearwise_server.search.plans.slices import Slices
 from nearwise_server.search.plans.walking.fields import needs_field
-from nearwise_server.search.results.filling import Ranked
 from nearwise_server.search.results.gathering import Gatherer
 from nearwise_server.search.results.hits import Hits
 from nearwise_server.search.results.sorting import in_order, sort_keys
@@ -115,7 +114,7 @@ class Sweep:
         arguments = self._ranked.result(), first, end - first, self._first_rank + first
         return _Run(first, end, _threads().gathering.submit(self._gatherer.gather, *arguments))
 
-    def _rank(self) -> Ranked:
+    def _rank(self) -> Found:
         started, state = perf_counter(), self._state
         if state.walks:
             made = make_fields(state, lambda: self._closed, _threads().scoring.map)
@@ -132,7 +131,7 @@ class Sweep:
         drop_fields(state)
         order = in_order(found, [] if self._closed else keys, self._objects, _threads().scoring.map)
         self.seconds = perf_counter() - started
-        return Ranked(found=found, order=order[: state.remaining])
+        return found.set(order=order[: state.remaining])
 
     def _score(self, state: State, whole: Found, piece: range) -> Ints:
         """Returns the sort keys of the places in `whole` that it filled."""

@@ -10,7 +10,7 @@ from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import highest, load_lanes, spread, store_lanes
 from nearwise_server.kernel.memory import prefetch
-from nearwise_server.kernel.structs import as_int, local_floats, local_ints
+from nearwise_server.kernel.structs import Floats, as_int, local_floats, local_ints
 from nearwise_server.search.plans.child_bounds import (
     Keys,
     best_key,
@@ -37,12 +37,28 @@ _LOWEST = float(np.finfo(np.float64).min)
 @helper
 def looked_ahead(state: State, part: int, index: int, ceiling: float, keys: Keys) -> Keys:
     """Tighter keys for the children that may hold a hit. Every wish must be covered."""
-    size = state.objects.parts[part].tree.size
+    left = child_bits(state.objects.parts[part].tree.size, LEVEL_AHEAD, index)
+    tighter = local_floats()
+    store_keys(tighter, 0, keys)
+    while left & _promising(state, keys):
+        children = left & _promising(state, keys)
+        if state.scratch.hopefuls.size < state.hopeful_target:
+            # The best alone, which gives a threshold to sift the others by.
+            log_score, distance = best_key(keys, children)
+            children &= reaching(keys, log_score, distance)
+        _tighten(state, part, index, children, ceiling, tighter)
+        left &= ~children
+    return load_keys(tighter, 0)
+
+
+@inline
+def _tighten(
+    state: State, part: int, index: int, children: int, ceiling: float, tighter: Floats
+) -> None:
+    size, left = state.objects.parts[part].tree.size, children
     # By leaf under the node; and the places there of those worth a look.
     log_scores, distances, chosen, count = local_floats(), local_floats(), local_ints(), 0
-    left = children = _promising(state, keys) & child_bits(size, LEVEL_AHEAD, index)
-    tighter, threshold = local_floats(), _likely_threshold(state)[0]
-    store_keys(tighter, 0, keys)
+    threshold = _likely_threshold(state)[0]
     is_sifted = _LOWEST < threshold < ceiling and can_sift(state, part)
     if is_sifted:
         sift(state, part, index, children, threshold, log_scores)
@@ -75,7 +91,6 @@ def looked_ahead(state: State, part: int, index: int, ceiling: float, keys: Keys
         leaves = Keys(load_lanes(log_scores, FANOUT * child), load_lanes(distances, FANOUT * child))
         lanes = child_bits(size, LEVEL_AHEAD - 1, FANOUT * index + child)
         tighter[child], tighter[FANOUT + child] = best_key(leaves, lanes)
-    return load_keys(tighter, 0)
 
 
 @inline

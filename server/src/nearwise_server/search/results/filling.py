@@ -18,7 +18,7 @@ from nearwise_server.kernel.compiler import helper, inline, kernel
 from nearwise_server.kernel.gil import release_gil, retake_gil
 from nearwise_server.kernel.memory import copy_bytes, prefetch
 from nearwise_server.kernel.strings import Strings
-from nearwise_server.kernel.structs import LOCAL_SIZE, Ints32, Struct, as_int, local_floats
+from nearwise_server.kernel.structs import LOCAL_SIZE, Ints32, as_int, local_floats
 from nearwise_server.search.matching.relevance import log_of
 from nearwise_server.search.plans.scoring import wish_log_s
 from nearwise_server.search.results import hits as layout
@@ -43,13 +43,6 @@ _AHEAD, _ANY = 32, 1 << 31
 VISITS_ROW, FOUND_ROW, OBJECT_ROW, FEATURES_ROW = range(4)
 
 
-class Ranked(Struct):
-    """Found objects, and their order in the ranking."""
-
-    found: Found
-    order: Ints32
-
-
 class _Text(NamedTuple):
     strings: Strings
     # -1 for none.
@@ -58,13 +51,13 @@ class _Text(NamedTuple):
 
 @kernel
 def fill_block(
-    state: State, attributes: Attributes, ranked: Ranked, first: int, block: Block, places: Ints32
+    state: State, attributes: Attributes, found: Found, first: int, block: Block, places: Ints32
 ) -> int:
     """With the hits from `first` on, if it has room. Returns the bytes that it at least needs."""
     thread = release_gil(state.releases_gil)
     # The matches that are told in full.
-    found, count = ranked.found, 0 if block.brief else block.match_count
-    _put_records(ranked, first, block, places)
+    count = 0 if block.brief else block.match_count
+    _put_records(found, first, block, places)
     for hit in range(block.size if count else 0):
         prefetch(found.features, _coming(places[FOUND_ROW], hit + _AHEAD, _ANY) * count)
         at = as_int(places[FOUND_ROW, hit]) * count
@@ -147,10 +140,10 @@ def _coming(numbers: Ints32, hit: int, limit: int) -> int:
 
 
 @helper
-def _put_records(ranked: Ranked, first: int, block: Block, places: Ints32) -> None:
+def _put_records(found: Found, first: int, block: Block, places: Ints32) -> None:
     """The block always has room for these columns."""
-    size, numbers, order = block.size, block.numbers, ranked.order
-    records, width = ranked.found.records, ranked.found.width
+    size, numbers, order = block.size, block.numbers, found.order
+    records, width = found.records, found.width
     for hit in range(size):
         coming = as_int(order[first + min(hit + _AHEAD, size - 1)]) * width
         prefetch(records, coming)

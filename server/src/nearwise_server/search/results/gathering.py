@@ -3,13 +3,14 @@
 import numpy as np
 
 from nearwise_server.model.query import Query
-from nearwise_server.search.results.filling import FEATURES_ROW, VISITS_ROW, Ranked, fill_block
+from nearwise_server.search.results.filling import FEATURES_ROW, VISITS_ROW, fill_block
 from nearwise_server.search.results.hits import (
     Block,
     Hits,
     own_columns,
 )
 from nearwise_server.search.results.returned import Returned
+from nearwise_server.search.scratch import AS_FOUND, Found
 from nearwise_server.search.state import State
 
 # In one run. Their size is not known beforehand, and 30 km take about 32 KB.
@@ -34,19 +35,19 @@ class Gatherer:
         """How many hits will fit in one run."""
         return max(self._most_bytes // self._hit_bytes, 1)
 
-    def gather(self, ranked: Ranked, first: int, size: int, first_rank: int) -> Hits:
+    def gather(self, found: Found, first: int, size: int, first_rank: int) -> Hits:
         """The hits from `first` on, or as many of them as fit, which is at least one."""
         size = min(size, self._most_hits)
         capacity = min(size * self._hit_bytes, self._most_bytes)
         while True:
             block = self._new_block(size, capacity)
             places = np.empty((FEATURES_ROW + block.match_count, size), np.int32)
-            if not self._brief:
-                # As found, which in a sweep is along the map, where neighbours share their matches.
-                places[VISITS_ROW] = ranked.order[first : first + size].argsort()
-            needed = fill_block(
-                self._state, self._returned.attributes, ranked, first, block, places
-            )
+            if found.order is AS_FOUND:
+                places[VISITS_ROW] = AS_FOUND[:size]
+            elif not self._brief:
+                # As found, which is along the map, where neighbours share their matches.
+                places[VISITS_ROW] = found.order[first : first + size].argsort()
+            needed = fill_block(self._state, self._returned.attributes, found, first, block, places)
             if needed <= block.capacity:
                 self._hit_bytes = needed // max(size, 1) * 9 // 8 + 1
                 return Hits(first_rank, block, self._returned, self._preferences, places)
