@@ -6,6 +6,7 @@ look better than any object is. Taking each through the queue would cost ten tim
 
 import numpy as np
 
+from nearwise_server.index.proximity import loosened_lanes
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
 from nearwise_server.kernel.lanes import highest, load_lanes, spread, store_lanes
@@ -98,7 +99,7 @@ def _best_of_leaf(state: State, part: int, leaf: int, ceiling: float) -> tuple[f
     objects, hopefuls = state.objects, state.scratch.hopefuls
     keys = bound_children(state, part, as_int(0), FANOUT * leaf, ceiling)
     lanes = child_bits(objects.parts[part].tree.size, 1, leaf)
-    promising = _promising(state, keys) & lanes
+    promising = _promising(state, keys) & lanes & ~_unbounded_lanes(state, part, leaf)
     while promising:
         lane, promising = take_lowest_bit(promising)
         if is_selected(state.selection, objects, objects.parts[part].first + FANOUT * leaf + lane):
@@ -109,6 +110,18 @@ def _best_of_leaf(state: State, part: int, leaf: int, ceiling: float) -> tuple[f
             promising &= _promising(state, keys)
             state.work += 20
     return best_key(keys, lanes)
+
+
+@inline
+def _unbounded_lanes(state: State, part: int, leaf: int) -> int:
+    """Objects whose nuisance a write may have moved. Their bounds say little of their scores."""
+    lanes = 0
+    for which in range(state.wish_count):
+        wish = state.wishes[which]
+        for at in range(wish.cover.count if wish.away and part < wish.cover.parts else 0):
+            proximity = wish.cover.proximities[part * wish.cover.count + at]
+            lanes |= loosened_lanes(proximity.of_objects, FANOUT * leaf)
+    return lanes
 
 
 @inline
