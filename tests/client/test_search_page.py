@@ -94,8 +94,9 @@ def test_a_watch_follows_prices_and_every_place_of_a_match(client):
         client.upsert("kiosks", [here | {"id": "k2", "text": "kiosk"}])
         assert next(updates).hits[0].matches[0].others[0].feature_id == "k2"
         updates.close()
-        with pytest.raises(InvalidArgumentError, match="total"):
-            next(iter(client.watch(wishes, objects="rooms", total=True)))
+        for option in "total", "brief":
+            with pytest.raises(InvalidArgumentError, match=option):
+                next(iter(client.watch(wishes, objects="rooms", **{option: True})))
     finally:
         client.drop_collection("rooms")
         client.drop_collection("kiosks")

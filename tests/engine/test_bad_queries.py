@@ -66,6 +66,7 @@ def where(attribute, operator, *values):
         (asking(quality="price"), "preferences[0].quality", "holds 7"),
         (asking(quality="price", quality_scale=5), "preferences[0].quality", "0 to 5, but"),
         (asking(quality_scale=0), "preferences[0].quality_scale", "above 0"),
+        (asking(query={"brief": True}), "brief", "set with columns"),
         (asking(many=0), "preferences[0].many", "from 1 to 32"),
         (asking(many=33), "preferences[0].many", "from 1 to 32"),
         (asking(many=2, neighborhood=Neighborhood.NEAREST), "preferences[0].many", "nearest"),

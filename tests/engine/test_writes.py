@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.spatial import cKDTree
 
 from nearwise_server.index import collection, files
 from nearwise_server.index.snapshot import Snapshot
@@ -87,6 +89,21 @@ def test_replaced_objects_get_new_gaps():
     snapshot = snapshot.apply(Replace("objects", objects), 1)
     assert [hit.id for hit in run(snapshot, Query([Preference("cafe")])).hits] == ["b", "a"]
     assert not snapshot.apply(Drop("objects"), 2).gaps
+
+
+def test_gaps_that_two_threads_lower_are_tight_and_safe():
+    rng = np.random.default_rng(1)
+    places, old, new = (rng.uniform(0, 1000, (size, 2)) for size in (9000, 1100, 1100))
+
+    def rows(prefix, points):
+        return [row(f"{prefix}{n}", x) | {"y": y} for n, (x, y) in enumerate(points.tolist())]
+
+    snapshot = snapshot_of(rows("old", old), rows("", places), planar=True)
+    snapshot = snapshot.apply(Upsert("objects", to_rows(Kind.OBJECTS, rows("new", new), True)), 1)
+    (((segment, _), gaps),) = snapshot.gaps.items()
+    nearest = cKDTree([*old, *new]).query(segment.index.positions.reshape(-1, 3)[:, :2])[0]
+    assert (gaps.of_features <= nearest).all()
+    assert gaps.of_features == pytest.approx(nearest, rel=1e-6)
 
 
 def test_a_write_must_fit_its_collection():

@@ -48,6 +48,7 @@ def test_minutes_are_80_metres_and_only_a_table_shows_them(query, nearwise):
     table = query("--walk --near supermarket --with radius=10min --away nightclub")
     assert "(29.5 min)" in table and "(133 m)" in table
     assert "(2357 m)" in query("supermarket --walk")
+    assert "  2357 m" in query("supermarket --walk --brief")
     assert "add --walk" in nearwise(f"{QUERY} supermarket --radius 5min")[2]
 
 
@@ -56,6 +57,7 @@ def test_minutes_are_80_metres_and_only_a_table_shows_them(query, nearwise):
     [
         ("", "these distances are in a straight line; add --walk"),
         ("--routes", "routes need a Near that walks; add walk"),
+        ("--walk --brief --map a.html", "does not go with --brief"),
         ("--walk --routes -k all", "k is 'all'; it must be at most 1,000 with routes"),
     ],
 )

@@ -51,6 +51,8 @@ def test_a_search_walks_for_each_near_that_does_not_say(searcher):
 
     own = searcher.search([Near("supermarket", walk=True), "supermarket"])
     assert distances(own) == approx(ON_FOOT, abs=0.01)
+    brief = searcher.search("supermarket", walk=True, brief=True)
+    assert distances(brief) == approx(ON_FOOT, abs=0.01)
     straight = searcher.search("supermarket")
     assert [hit.id for hit in straight] == ["next door", "across", "along"]
     assert straight.stats.junctions_settled == 0

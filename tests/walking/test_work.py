@@ -32,3 +32,10 @@ def test_a_first_top_ten_settles_less_than_its_fields(town):
 
 def test_a_sweep_settles_each_field_once(town):
     assert 0.9 < share_settled(town, Query(WISHES, k=None, walk=True), budget=SWEPT) < 1.4
+
+
+def test_a_sweep_needs_no_field_once_its_kinds_have_been_met(town):
+    query = Query([Preference(kind) for kind in ("cafe", "park", "bar")], k=None, walk=True)
+    keeper = measured(town.snapshot, query)["keeper"]
+    assert share_settled(town, query, budget=SWEPT) > 0.9
+    assert share_settled(town, query, budget=SWEPT, keeper=keeper) == 0

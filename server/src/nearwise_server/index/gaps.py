@@ -5,6 +5,7 @@ bound that is lowered still holds for every older snapshot. Deleting objects lea
 """
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from nearwise_server.spatial.forest import (
 )
 from nearwise_server.spatial.outlines import shape_of
 
+_THREADS, _SHARED_LEVEL, _LEAST_SHARED_OBJECTS = 2, 3, 1000
 _lowering = threading.Lock()
 
 
@@ -71,22 +73,37 @@ def settled(gaps: Gaps) -> Gaps:
 
 def _lower(gaps: Gaps, index: InvertedFile, new_objects: ObjectSet) -> None:
     # Past this many features, one pass over all postings beats finding theirs.
-    lowered = np.empty(index.size // 64, np.int32)
-    count = _lower_features(gaps, index, new_objects, lowered)
-    if count > len(lowered):
+    most = index.size // 64
+
+    def lower_share(share: int) -> Ints32:
+        lowered = np.empty(most + 1, np.int32)
+        return lowered[: _lower_features(gaps, index, new_objects, share, shares, lowered)]
+
+    is_long = height(index.size) > _SHARED_LEVEL and new_objects.size >= _LEAST_SHARED_OBJECTS
+    if (shares := _THREADS if is_long else 1) > 1:
+        with ThreadPoolExecutor(shares, "nearwise-gaps") as threads:
+            lowered = np.concatenate(list(threads.map(lower_share, range(shares))))
+    else:
+        lowered = lower_share(0)
+    if len(lowered) > most:
         postings = index.postings
         gaps.least[:] = cell_minima(postings.forest, gaps.of_features, postings.features)
     else:
-        _lower_cells(gaps, index, lowered[:count])
+        _lower_cells(gaps, index, lowered)
 
 
 @bulk_kernel
-def _lower_features(gaps: Gaps, index: InvertedFile, objects: ObjectSet, lowered: Ints32) -> int:
+def _lower_features(
+    gaps: Gaps, index: InvertedFile, objects: ObjectSet, share: int, shares: int, lowered: Ints32
+) -> int:
+    """Threads share out the nodes of one level. A race above it can only leave `greatest` high."""
     nodes, size, count, hint = local_ints(), index.size, 0, -1
     nodes[0], top = pack_node(height(size), 0), 1
     while top:
         top -= 1
         level, node = unpack_node(nodes[top])
+        if level == _SHARED_LEVEL and node % shares != share:
+            continue
         children = range(FANOUT * node, FANOUT * node + child_count(size, level, node))
         if level > 1:
             for child in children:

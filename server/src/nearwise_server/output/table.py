@@ -1,6 +1,6 @@
 """Hits as a table for a terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
@@ -22,7 +22,7 @@ _RIGHT_ALIGNED = 2
 def write_table(runs: Iterator[Columns], file: TextIO, minutes: bool) -> None:
     first_run = next(runs)
     hits = chain.from_iterable(map(hits_of, chain([first_run], runs)))
-    rows = (_cells(hit, first_run.wishes, minutes) for hit in hits)
+    rows = (_cells(hit, first_run, minutes) for hit in hits)
     first = list(islice(rows, _MEASURED_ROWS))
     if not first:
         return
@@ -36,13 +36,15 @@ def write_table(runs: Iterator[Columns], file: TextIO, minutes: bool) -> None:
         file.write("  ".join(cells).rstrip() + "\n")
 
 
-def format_score(score: float) -> str:
+def _format_score(score: float) -> str:
     return f"{score:.4f}" if score >= 0.001 else f"{score:.1e}"
 
 
-def format_distance(match: Match) -> str:
-    if match.lat is None:
-        return f"{match.distance:.4g}"
+def _format_plain(match: Match) -> str:
+    return f"{match.distance:.4g}"
+
+
+def _format_metres(match: Match) -> str:
     return f"{match.distance:.0f} m" if match.distance < 9999 else f"{match.distance / 1000:.0f} km"
 
 
@@ -50,18 +52,19 @@ def _format_minutes(match: Match) -> str:
     return f"{match.distance / METRES_A_MINUTE:.1f} min"
 
 
-def shown_name(match: Match) -> str:
+def _shown_name(match: Match) -> str:
     return match.name or match.kind.replace("_", " ") or match.feature_id
 
 
-def _cells(hit: Hit, wishes: Sequence[str], minutes: bool) -> list[str]:
-    cells = [str(hit.rank), format_score(hit.score), printable(hit.id), _shortened(hit.name)]
-    for match, wish in zip(hit.matches, wishes, strict=True):
+def _cells(hit: Hit, run: Columns, minutes: bool) -> list[str]:
+    cells = [str(hit.rank), _format_score(hit.score), printable(hit.id), _shortened(hit.name)]
+    in_units = _format_plain if run.planar else _format_metres
+    for match, wish in zip(hit.matches, run.wishes, strict=True):
         side, _, attribute = wish.partition(": ")
         if match is not None:
             # Nobody walks to a nuisance.
             in_minutes = minutes and side != "away"
-            cells.append(_match_cell(match, _format_minutes if in_minutes else format_distance))
+            cells.append(_match_cell(match, _format_minutes if in_minutes else in_units))
         elif side in ("lower", "higher") and isinstance(
             number := hit.attributes.get(meant_name(attribute, hit.attributes)), float
         ):
@@ -72,7 +75,7 @@ def _cells(hit: Hit, wishes: Sequence[str], minutes: bool) -> list[str]:
 
 
 def _match_cell(match: Match, how_far: Callable[[Match], str]) -> str:
-    name = "" if isinstance(match, BriefMatch) else _shortened(shown_name(match))
+    name = "" if isinstance(match, BriefMatch) else _shortened(_shown_name(match))
     distance = how_far(match)
     if others := match.others:
         farthest = max(match, *others, key=lambda each: each.distance)

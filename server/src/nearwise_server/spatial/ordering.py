@@ -11,6 +11,8 @@ _CURVE_BITS = 31
 # Past a million entries rtree sorts in temporary files, and it cannot yield to other threads
 # while its leaves are read, so large sets are loaded in pieces. A piece fills whole subtrees.
 _PIECE = FANOUT**4
+# The curve alone does for so few, which each small write has to order again.
+_MOST_UNPACKED = FANOUT**2
 
 
 def hilbert_order(x: Floats, y: Floats) -> Ints:
@@ -46,7 +48,7 @@ def rtree_order(x: Floats, y: Floats) -> Ints:
     """The order of the leaves of an R-tree that `rtree` packs, level by level."""
     order = hilbert_order(x, y)
     points = np.column_stack([x, y])
-    for start in range(0, len(order), _PIECE):
+    for start in range(0, len(order) if len(order) > _MOST_UNPACKED else 0, _PIECE):
         piece = order[start : start + _PIECE]
         piece[:] = piece[_pack(points[piece], points[piece])]
     return order

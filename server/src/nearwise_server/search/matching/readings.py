@@ -28,8 +28,8 @@ class Clue(NamedTuple):
     places: int
     # Whether the keyword is a name, which few with the word may have.
     is_of_name: bool
-    # Whether a feature that has it only in its name is a weak match.
-    may_be_weak: bool
+    # Whether some feature has it only in its name, and so is a weak match.
+    has_weak: bool
 
 
 class Reading(NamedTuple):
@@ -134,7 +134,7 @@ def _matchings(
 
     scoring = matching(match)
     clues = [
-        Clue(*data.rarest_word(keyword.words), keyword.is_name, _may_be_weak(keyword, data))
+        Clue(*data.rarest_word(keyword.words), keyword.is_name, _has_weak(keyword, data))
         for term in known
         for keyword in term.keywords
     ]
@@ -178,3 +178,8 @@ def _weighed(
 
 def _may_be_weak(keyword: Keyword, data: IndexLexicon) -> bool:
     return keyword.is_word and data.is_common_in_texts(keyword.words[0])
+
+
+def _has_weak(keyword: Keyword, data: IndexLexicon) -> bool:
+    entry = data.entry(keyword.words[0])
+    return entry.in_texts < entry.places and _may_be_weak(keyword, data)

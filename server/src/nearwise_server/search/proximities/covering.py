@@ -136,11 +136,11 @@ def _subjects(objects: Collection, source: Source) -> list[Subject]:
     away, clues, subjects = wish.away, source.clues[: wish.tier_count], []
     if len(clues) > _MOST_TIERS or (away and not _has_known_relevance(wish)):
         return []
-    for word, places, is_of_name, may_be_weak in clues:
+    for word, places, is_of_name, has_weak in clues:
         is_rare = places * _OBJECTS_FOR_A_FEATURE < objects.size
         if (is_rare and not wish.walks) or (away and is_of_name):
             return []
-        subjects.append(Subject(objects.name, source.features.name, word, away and may_be_weak, 1))
+        subjects.append(Subject(objects.name, source.features.name, word, away and has_weak, 1))
     if wish.many > 1 and len(subjects) == 1:
         return [subjects[0]._replace(rank=1 << power) for power in range(wish.many.bit_length())]
     return subjects
@@ -157,4 +157,4 @@ def _nearest_is_best(source: Source) -> bool:
     """So it is where the matches are the features with one word, and all have the same θ."""
     if len(source.clues) != 1 or not _has_known_relevance(source.wish):
         return False
-    return not (source.clues[0].is_of_name or source.clues[0].may_be_weak)
+    return not (source.clues[0].is_of_name or source.clues[0].has_weak)
