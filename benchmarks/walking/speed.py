@@ -1,10 +1,11 @@
 """Three wishes on foot through gRPC, beside SciPy, pandana and Nearwise's own complete fields."""
 
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import product
+from itertools import batched, product
 from pathlib import Path
 
 import grpc
@@ -12,7 +13,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from benchmarks.harness import health_check, print_table, running_server, timed
+from benchmarks.harness import empty_cache, health_check, print_table, running_server, timed
 from benchmarks.speed.subject import measure
 from benchmarks.walking.cities import City, city, features_in
 from benchmarks.walking.peer_scipy import SciPyPeer
@@ -38,7 +39,7 @@ COMMON = (
 )
 RARE = "museum", "cinema", "hospital", "library", "theatre", "train station"
 # The peers and the fields take a second a query, and much the same for each.
-_SLOW_QUERIES = 5
+_SLOW_QUERIES, _FIRST_USES = 5, 8
 # Like the peers, it gives ids, scores and distances.
 _SERVED = "gRPC, brief"
 _COMPLETE_FIELDS = Budget(0, 0, local_junctions=0)
@@ -87,9 +88,20 @@ class _Comparison(ExitStack):
         self._kinds = {kind: rows for kind in (*COMMON, *RARE) if (rows := self._places(kind))}
         self._network = Network(place.segments())
         self._scipy = SciPyPeer(self._network, self._objects, self._kinds)
-        self._server = self.enter_context(running_server(*place.serve_flags))
-        self._client = self.enter_context(Client(self._server.address))
-        self._health = health_check(self.enter_context(grpc.insecure_channel(self._server.address)))
+        self._flags, self._cache = place.serve_flags, self.enter_context(empty_cache())
+        self._serving = self.enter_context(ExitStack())
+
+    def _start_anew(self) -> None:
+        """A server that has met no kind."""
+        self._serving.close()
+        for folder in Path(self._cache["NEARWISE_CACHE_DIR"]).glob("proximities*"):
+            shutil.rmtree(folder)
+        enter = self._serving.enter_context
+        self._server = enter(running_server(*self._flags, cache=self._cache))
+        self._client = enter(Client(self._server.address))
+        self._health = health_check(enter(grpc.insecure_channel(self._server.address)))
+        # Opens the connection.
+        self._served([self._workplace()])
 
     def _places(self, kind: str) -> list[dict]:
         """Peers are given them ready sorted out."""
@@ -137,11 +149,13 @@ class _Comparison(ExitStack):
 
     def _first_use(self, among: Sequence[str]) -> tuple[list[Wishes], np.ndarray, list]:
         """Each search has three kinds that the server has not met, and then it has."""
-        wishes, timings = self._draw(among, len(among)), []
-        searches = [wishes[first : first + 3] for first in range(0, len(wishes), 3)]
-        for search in searches:
-            self._wait_for_idle_server()
-            timings.append(timed(self._served, search))
+        searches, timings = [], []
+        while len(searches) < _FIRST_USES:
+            self._start_anew()
+            for search in batched(self._draw(among, len(among)), 3, strict=False):
+                self._wait_for_idle_server()
+                searches.append(search)
+                timings.append(timed(self._served, search))
         self._wait_for_idle_server()
         seconds, found = zip(*timings, strict=True)
         return searches, 1000 * np.array(seconds), list(found)
@@ -155,13 +169,12 @@ class _Comparison(ExitStack):
             "range": lambda: self._draw(COMMON, neighborhood="range"),
             "many=5 for one": lambda: self._draw(COMMON[:9], 2) + self._draw(COMMON[9:], 1, many=5),
         }
-        # Opens the connection, and meets no kind.
-        self._served([self._workplace()])
         self._by_fields(self._draw(COMMON))
         rows = [
             self._row(f"{name} kinds, first use", *self._first_use(kinds))
             for name, kinds in (("common", COMMON), ("rare", RARE))
         ]
+        self._served(self._draw(COMMON, len(COMMON)))
         for name, draw in cases.items():
             # Some options have proximities of their own.
             for _ in range(_SLOW_QUERIES * 2):

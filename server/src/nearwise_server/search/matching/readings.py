@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -114,7 +113,7 @@ def _matchings(
         has_words = any(keyword.is_word for term in known for keyword in term.keywords)
         if match == Match.ALL or (has_unknown and has_words and not is_plain):
             known = []
-    keywords, counts = _weighed(known, match, relevance, size, data)
+    keywords, counts, clues = _weighed(known, match, relevance, size, data)
 
     def matching(mode: Match, can_match: bool = True) -> Wish:
         wish = Wish(match=mode, relevance=relevance, keywords=keywords)
@@ -133,11 +132,6 @@ def _matchings(
         )
 
     scoring = matching(match)
-    clues = [
-        Clue(*data.rarest_word(keyword.words), keyword.is_name, _has_weak(keyword, data))
-        for term in known
-        for keyword in term.keywords
-    ]
     if not required or is_plain or match != Match.MOST:
         return scoring, scoring if required else None, clues
     is_all_here = all(term.places or term.how == How.UNKNOWN for term in terms)
@@ -146,40 +140,43 @@ def _matchings(
 
 def _weighed(
     terms: Sequence[Term], match: Match, relevance: Relevance, size: int, data: IndexLexicon
-) -> tuple[Keywords, list[int]]:
+) -> tuple[Keywords, list[int], list[Clue]]:
     """Also gives how many features have each keyword."""
     weighs, parts = match != Match.ANY and relevance != Relevance.COUNT, range(len(data.parts))
     words, owners, rarities, name_weights, counts = list[int](), [], [], [], []
-    names: list[tuple[str, ...]] = []
+    name_starts, name_words, clues = [0], list[int](), []
     total = squares = 0.0
     for number, term in enumerate(terms):
         rarity = math.log1p(size / term.places) if weighs else 1.0
         # Added in the order that θ is, so that a full match is exactly 1.
         total, squares = total + rarity, squares + rarity * rarity
         for keyword in term.keywords:
-            words += [data.rarest(keyword.words, part) for part in parts]
             owners.append(number)
             rarities.append(rarity)
-            name_weights.append(_NAME_ONLY_WEIGHT if _may_be_weak(keyword, data) else 1.0)
-            names.append(keyword.words if keyword.is_name else ())
-            counts.append(data.places((keyword,)))
-    name_words = [data.entry(word).numbers[at] for name in names for at in parts for word in name]
+            if keyword.is_name:
+                name = keyword.words
+                words += [data.rarest(name, part) for part in parts]
+                name_words += [data.entry(word).numbers[part] for part in parts for word in name]
+                name_starts.append(name_starts[-1] + len(name))
+                name_weights.append(1.0)
+                counts.append(data.places((keyword,)))
+                clues.append(Clue(*data.rarest_word(name), True, False))
+                continue
+            (word,) = keyword.words
+            places, in_texts, numbers = data.entry(word)
+            may_be_weak = keyword.is_word and data.is_common_in_texts(word)
+            words += numbers
+            name_starts.append(name_starts[-1])
+            name_weights.append(_NAME_ONLY_WEIGHT if may_be_weak else 1.0)
+            counts.append(places)
+            clues.append(Clue(word, places, False, may_be_weak and in_texts < places))
     keywords = Keywords(
         words=np.array(words, np.int64),
         terms=np.array(owners, np.int64),
         rarities=np.array(rarities),
         name_weights=np.array(name_weights),
-        name_starts=np.array([0, *accumulate(map(len, names))], np.int64),
+        name_starts=np.array(name_starts, np.int64),
         name_words=np.array(name_words, np.int64),
         scale=(math.sqrt(squares) if relevance == Relevance.COSINE else total) if weighs else 1.0,
     )
-    return keywords, counts
-
-
-def _may_be_weak(keyword: Keyword, data: IndexLexicon) -> bool:
-    return keyword.is_word and data.is_common_in_texts(keyword.words[0])
-
-
-def _has_weak(keyword: Keyword, data: IndexLexicon) -> bool:
-    entry = data.entry(keyword.words[0])
-    return entry.in_texts < entry.places and _may_be_weak(keyword, data)
+    return keywords, counts, clues
