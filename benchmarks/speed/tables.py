@@ -12,9 +12,11 @@ import distributed
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 
 from benchmarks.harness import print_table, timed
 from benchmarks.speed.subject import RADIUS, Subject, check_equal
+from nearwise import Client
 from nearwise_server import Engine, dask
 
 PARTITION_ROWS = 1_000_000
@@ -27,8 +29,10 @@ def whole_table(subject: Subject) -> None:
             [(w, RADIUS, False) for w in wishes], None
         ),
         "SciPy, the table": lambda wishes: peer.table(wishes, RADIUS),
-        "Engine": lambda wishes: engine.search(wishes, k=None, literal=True).to_arrow(),
-        "gRPC": lambda wishes: client.search(wishes, k=None, literal=True).to_arrow(),
+        "Engine": partial(_table, engine, False),
+        "gRPC": partial(_table, client, False),
+        "Engine, brief": partial(_table, engine, True),
+        "gRPC, brief": partial(_table, client, True),
     }
     asked = [subject.data.wishes(subject.rng, 3) for _ in range(max(subject.queries // 10, 2) + 1)]
     medians, scores = [], []
@@ -44,6 +48,10 @@ def whole_table(subject: Subject) -> None:
         [*ways, "SciPy's table ÷ Engine", "gRPC ÷ Engine"],
         [[*ms, ms[1] / ms[2], ms[3] / ms[2]]],
     )
+
+
+def _table(searcher: Client | Engine, brief: bool, wishes: list[str]) -> pa.Table:
+    return searcher.search(wishes, k=None, literal=True, brief=brief).to_arrow()
 
 
 def _timed_scores(way: Callable[[list[str]], Any], wishes: list[str]) -> tuple[float, np.ndarray]:
