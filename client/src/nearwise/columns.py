@@ -15,13 +15,13 @@ Route = tuple[tuple[float, float], ...]
 ITEM_MARK = "\0"
 
 # The columns of numbers: the hit's own, then those of each match, which start alike.
-SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
+SCORE, X, Y, OWN_NUMBERS = range(4)
 DISTANCE, RELEVANCE, MATCH_NUMBERS = range(3, 6)
 # The columns of text, for the hit and for each match.
 ID, NAME, OWN_TEXTS = range(3)
 KIND, MATCH_TEXTS = range(2, 4)
 _ABSENT = 128
-_Kind = Literal["rank", "wish", "number", "text", "boolean", "list", "route"]
+_Kind = Literal["rank", "key", "wish", "number", "text", "boolean", "list", "route"]
 _KINDS: dict[int, _Kind] = {
     data_pb2.ATTRIBUTE_TYPE_NUMBER: "number",
     data_pb2.ATTRIBUTE_TYPE_TEXT: "text",
@@ -62,6 +62,8 @@ class Columns:
     # Empty unless routes were asked for.
     route_starts: bytes = b""
     route_points: bytes = b""
+    # Only from an `Engine`: columns of log2 of the score, and of the distance that orders ties.
+    sort_keys: bytes | memoryview = b""
 
     def __post_init__(self) -> None:
         # One for each preference, and then the others of each.
@@ -100,7 +102,8 @@ class Columns:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return type(self), tuple((parts | {"data": bytes(self.data)}).values())
+        parts |= {"data": bytes(self.data), "sort_keys": bytes(self.sort_keys)}
+        return type(self), tuple(parts.values())
 
     @property
     def titles(self) -> list[str]:
@@ -200,8 +203,7 @@ class Columns:
         yield from (Field("rank", "rank", 0), Field("id", "text", ID), Field("name", "text", NAME))
         yield from (Field(name, "number", column) for name, column in (("score", SCORE), *axes))
         if sort_keys:
-            yield Field("log_score", "number", LOG_SCORE)
-            yield Field("total_distance", "number", TOTAL_DISTANCE)
+            yield from (Field("log_score", "key", 0), Field("total_distance", "key", 1))
         texts = [("feature_id", ID), ("name", NAME)]
         numbers = [("distance", DISTANCE), ("relevance", RELEVANCE), ("score", SCORE), *axes]
         if self.brief:

@@ -59,7 +59,8 @@ def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) ->
             return array
         compute = library("pyarrow.compute")
         return compute.list_slice(compute.split_pattern(array, ITEM_MARK), 1)
-    numbers = pa.py_buffer(run.numbers[column * size :])
+    source = memoryview(run.sort_keys).cast("d") if field.kind == "key" else run.numbers
+    numbers = pa.py_buffer(source[column * size :])
     array = pa.Array.from_buffers(pa.float64(), size, [bits, numbers])
     return array.cast(kind) if field.kind == "boolean" else array
 

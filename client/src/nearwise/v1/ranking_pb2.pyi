@@ -381,9 +381,8 @@ class HitColumns(_message.Message):
     data: _builtins.bytes
     """Four sections with nothing between them, each one column after another. Little-endian.
 
-    1. Doubles: score, x, y, log2 of the score, and the total distance that orders equal scores.
-       Then for each preference its match's score, x, y, distance and relevance. Then each attribute
-       that is a number, or a boolean as 0 or 1.
+    1. Doubles: score, x and y. Then for each preference its match's score, x, y, distance and
+       relevance. Then each attribute that is a number, or a boolean as 0 or 1.
     2. 32-bit offsets into section 4, of where each text starts, and one more for the end of the
        last: id and name, then for each preference its match's feature id, name and kind, then
        each attribute that is a text or a list. A list is one text, with a NUL before each item.

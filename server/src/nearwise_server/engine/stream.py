@@ -74,7 +74,7 @@ class EngineStream(HitStream):
             hits = search.no_hits()
         if hits is not None:
             self._last = hits
-            self._unread.add(Columns(**hits.heading(), data=hits.data))
+            self._unread.add(Columns(**hits.heading(), data=hits.data, sort_keys=hits.sort_keys))
         if search.done:
             self._stats = search.stats()
             self._end_search()

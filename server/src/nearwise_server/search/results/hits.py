@@ -16,8 +16,9 @@ from nearwise_server.kernel.structs import Bytes, Floats, Ints, Ints32, Struct
 from nearwise_server.model.query import Preference, SortKey
 from nearwise_server.search.results.returned import Returned
 
-# The columns of numbers: the hit's own, then those of each match, then attributes.
-SCORE, X, Y, LOG_SCORE, TOTAL_DISTANCE, OWN_NUMBERS = range(6)
+# The columns of numbers: the hit's own, then those of each match, then attributes. The two of its
+# sort key come before all that is sent.
+LOG_SCORE, TOTAL_DISTANCE, SCORE, X, Y, OWN_NUMBERS = range(6)
 MATCH_SCORE, MATCH_X, MATCH_Y, DISTANCE, RELEVANCE, MATCH_NUMBERS = range(6)
 # The columns of text, likewise. A match has the same two as a hit, and its kind.
 ID, NAME, OWN_TEXTS = range(3)
@@ -76,7 +77,11 @@ class Hits:
 
     @property
     def data(self) -> memoryview:
-        return self.block.data.data[: self.block.end]
+        return self.block.data.data[8 * SCORE * self.block.size : self.block.end]
+
+    @property
+    def sort_keys(self) -> memoryview:
+        return self.block.data.data[: 8 * SCORE * self.block.size]
 
     def heading(self) -> dict[str, Any]:
         """All that a reader needs beside `data`, under the names that `HitColumns` gives it."""
