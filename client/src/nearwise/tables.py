@@ -1,6 +1,7 @@
 """Hits as an Arrow table or a pandas frame. Neither library is needed until then."""
 
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +23,14 @@ def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> py
     """From at least one run, each with the first row to take. It shares their memory."""
     pa, batches = library("pyarrow"), []
     constants: dict[object, Any] = {}
+    # Runs of one search differ only in which attributes they lack.
+    layouts: dict[bytes, list[Field]] = {}
     for run, first_row in runs:
-        fields = run.fields(sort_keys)
+        if (fields := layouts.get(run.attribute_types)) is None:
+            fields = layouts[run.attribute_types] = run.fields(sort_keys)
         arrays = [_array(pa, run, field, constants) for field in fields]
-        batches.append(pa.record_batch(arrays, [field.name for field in fields]).slice(first_row))
+        heading = {"schema": batches[0].schema} if batches else {"names": [f.name for f in fields]}
+        batches.append(pa.RecordBatch.from_arrays(arrays, **heading).slice(first_row))
     return pa.Table.from_batches(batches)
 
 
@@ -40,8 +45,7 @@ def to_pandas(table: pyarrow.Table) -> pandas.DataFrame:
 def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) -> Any:
     """Columns that hold one value throughout are made once, and kept in `constants`."""
     size, column = run.size, field.column
-    kinds = {"number": pa.float64(), "boolean": pa.bool_(), "list": pa.list_(pa.string())}
-    kind = kinds.get(field.kind, pa.string())
+    kind = _type_of(field.kind)
     if field.kind == "rank":
         return pa.arange(run.first_rank, run.first_rank + size)
     if column is None or field.kind == "wish":
@@ -63,6 +67,13 @@ def _array(pa: Any, run: Columns, field: Field, constants: dict[object, Any]) ->
     numbers = pa.py_buffer(source[column * size :])
     array = pa.Array.from_buffers(pa.float64(), size, [bits, numbers])
     return array.cast(kind) if field.kind == "boolean" else array
+
+
+@cache
+def _type_of(kind: str) -> Any:
+    pa = library("pyarrow")
+    kinds = {"number": pa.float64(), "boolean": pa.bool_(), "list": pa.list_(pa.string())}
+    return kinds.get(kind, pa.string())
 
 
 def _route_type(pa: Any) -> Any:
