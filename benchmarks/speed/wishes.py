@@ -30,6 +30,8 @@ CASES: dict[str, Callable] = {
     "Away": lambda draw: ([draw(), draw(), draw(Away)], {}),
 }
 _WRITING_SECONDS = 60
+# With this between them, nearly every search beside the writes is the first of its revision.
+_PAUSE = 0.005
 
 
 def _searches(subject: Subject, case: str) -> list[tuple[list[Near], dict]]:
@@ -121,25 +123,26 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             ]
     searches = {case: _searches(subject, case) for case in CASES}
 
-    def paced(is_over: Callable[[], bool]) -> dict[str, list]:
-        """With pauses, which leave the writes their share of the cores."""
+    def in_turn(pause: float, is_over: Callable[[], bool]) -> dict[str, list]:
         ms: dict[str, list] = {case: [] for case in CASES}
         while not is_over():
             for case in CASES:
                 search = searches[case][subject.rng.integers(subject.queries)]
                 ms[case] += [*_served(client, [search])[0]]
-                time.sleep(0.005)
+                time.sleep(pause)
         return ms
 
     end = time.monotonic() + _WRITING_SECONDS / 3
-    idle = paced(lambda: time.monotonic() > end)
+    idle = in_turn(_PAUSE, lambda: time.monotonic() > end)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         revision = client.collections()[0].revision
         arguments = address, subject.name, _WRITING_SECONDS, 1, SINGLE_WRITES_A_SECOND
         writing = pool.submit(write_for, *arguments)
         while client.collections()[0].revision == revision and not writing.done():
             time.sleep(0.05)
-        busy = paced(writing.done)
+        half_way = time.monotonic() + _WRITING_SECONDS / 2
+        paced = in_turn(_PAUSE, lambda: time.monotonic() > half_way)
+        busy = in_turn(0, writing.done)
     print_table(
         f"{subject.name}: k = 10, ms; then beside {writing.result():.0f} writes a second",
         [
@@ -149,9 +152,13 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             "p99",
             "numpy ÷ gRPC",
             "gRPC ÷ health",
-            "with pauses: p50",
-            "and beside writes: p50",
+            "beside writes: p50",
             "p99",
+            "with pauses: idle p50",
+            "beside writes",
         ],
-        [[*rows[c], np.median(idle[c]), *np.percentile(busy[c], [50, 99])] for c in CASES],
+        [
+            [*rows[c], *np.percentile(busy[c], [50, 99]), np.median(idle[c]), np.median(paced[c])]
+            for c in CASES
+        ],
     )

@@ -21,7 +21,7 @@ def library(name: str) -> Any:
 
 def to_arrow(runs: Iterable[tuple[Columns, int]], sort_keys: bool = False) -> pyarrow.Table:
     """From at least one run, each with the first row to take. It shares their memory."""
-    pa, batches = library("pyarrow"), []
+    pa, batches = library("pyarrow"), list[Any]()
     constants: dict[object, Any] = {}
     # Runs of one search differ only in which attributes they lack.
     layouts: dict[bytes, list[Field]] = {}

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearwise_server.index.anchoring import find_anchors
+from nearwise_server.index.inverted_file import word_number
 from nearwise_server.index.proximity import encoded, loosen, view_proximity
 from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.index.streets import StreetIndex
@@ -20,7 +21,9 @@ from nearwise_server.search.search import Search
 
 def warm_up() -> None:
     """All that a server of plain files needs, unless it has streets."""
-    _search(_tiny_snapshot(), Query([Preference('word "name"')], bbox=Box(-1, -1, 1, 1)))
+    snapshot = _tiny_snapshot()
+    _search(snapshot, Query([Preference('word "name"')], bbox=Box(-1, -1, 1, 1)))
+    word_number(snapshot.collection(Kind.FEATURES).parts[0].segment.inverted_file, "word")
 
 
 def warm_up_walks() -> None:

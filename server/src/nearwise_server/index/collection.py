@@ -106,8 +106,10 @@ class Collection:
     def with_rows(self, rows: Rows) -> Collection:
         """The new rows end up in the last part."""
         parts = list(self.without(view_strings(rows.table["id"].combine_chunks())).parts)
-        pieces, size = [rows], _size(len(rows), rows)
-        while parts and _should_fold(older := _size(len(parts[-1]), parts[-1].segment.rows), size):
+        pieces, size = [rows], _size(len(rows), rows.table.nbytes)
+        while parts and _should_fold(
+            older := _size(len(parts[-1]), parts[-1].segment.row_bytes), size
+        ):
             size += older
             pieces.insert(0, parts.pop().live_rows())
         segment = Segment.build(Rows.concat(pieces), self.parts[0].segment.kinds)
@@ -122,8 +124,8 @@ class Collection:
         return Collection.build(self.name, self.rows(), self.parts[0].segment.kinds)
 
 
-def _size(live: int, rows: Rows) -> int:
-    return live and max(live, rows.table.nbytes // _BYTES_PER_ROW)
+def _size(live: int, row_bytes: int) -> int:
+    return live and max(live, row_bytes // _BYTES_PER_ROW)
 
 
 def _should_fold(older: int, newer: int) -> bool:
@@ -133,7 +135,7 @@ def _should_fold(older: int, newer: int) -> bool:
 def object_set(parts: Sequence[Part]) -> ObjectSet:
     views, first = [], 0
     for part in parts:
-        segment = part.segment
+        segment, (x, y) = part.segment, part.segment.coordinates
         views.append(
             ObjectPart(
                 first=first,
@@ -142,8 +144,8 @@ def object_set(parts: Sequence[Part]) -> ObjectSet:
                 deleted=part.deleted,
                 ids=segment.ids,
                 names=segment.names,
-                x=segment.array("x").to_numpy(),
-                y=segment.array("y").to_numpy(),
+                x=x,
+                y=y,
             )
         )
         first += segment.size

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from nearwise_server.index.piles import pile_edges
 from nearwise_server.kernel.bits import set_bit
-from nearwise_server.kernel.compiler import bulk_kernel, inline
+from nearwise_server.kernel.compiler import bulk_kernel, inline, kernel
 from nearwise_server.kernel.strings import (
     Strings,
     StringTable,
     build_table,
-    find_all,
+    find_bytes,
     to_strings,
     view_strings,
 )
@@ -157,7 +157,12 @@ def feature_bounds(index: InvertedFile, feature: int) -> Bounds:
 
 def word_number(index: InvertedFile, word: str) -> int:
     """-1 where no feature has it."""
-    return int(find_all(index.word_table, index.vocabulary, to_strings([word]))[0])
+    return int(_find_word(index, word.encode()))
+
+
+@kernel
+def _find_word(index: InvertedFile, word: bytes) -> int:
+    return find_bytes(index.word_table, index.vocabulary, word, 0, len(word))
 
 
 def features_with(index: InvertedFile, word: int, in_text: bool = False) -> Ints32:

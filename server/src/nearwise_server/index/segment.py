@@ -112,6 +112,14 @@ class Segment:
         self.rows = replace(self.rows, table=self.rows.table.drop_columns(unused))
 
     @cached_property
+    def row_bytes(self) -> int:
+        return int(self.rows.table.nbytes)
+
+    @cached_property
+    def coordinates(self) -> tuple[Floats, Floats]:
+        return self.array("x").to_numpy(), self.array("y").to_numpy()
+
+    @cached_property
     def id_table(self) -> StringTable:
         return build_table(self.ids)
 
@@ -211,7 +219,7 @@ class Part:
         if not self.deleted_count:
             return self.segment.extent
         live = ~as_mask(self.deleted, self.segment.size)
-        return _extent(*(self.segment.array(axis).to_numpy()[live] for axis in "xy"))
+        return _extent(*(axis[live] for axis in self.segment.coordinates))
 
     @cached_property
     def features(self) -> FeaturePart:
@@ -231,9 +239,9 @@ class Part:
 
     def without(self, ids: Strings) -> Part:
         rows = self.find(ids)
-        rows = np.unique(rows[rows >= 0])
-        if not len(rows):
+        if rows.max(initial=-1) < 0:
             return self
+        rows = np.unique(rows[rows >= 0])
         deleted = self.deleted.copy()
         np.bitwise_or.at(deleted, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
         words, owners = self.deleted_words, self.deleted_owners

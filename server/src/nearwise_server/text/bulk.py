@@ -59,6 +59,8 @@ def _close_initials(strings: pa.Array) -> pa.Array:
     view = view_strings(strings)
     first, end = view.offsets[[0, -1]]
     signs = first + np.flatnonzero(view.data[first:end] == ord("&"))
+    if not len(signs):
+        return strings
     having = np.unique(np.searchsorted(view.offsets, signs, "right") - 1)
     spaced = np.zeros(len(strings), bool)
     spaced[having] = pc.match_substring_regex(strings.take(having), "& [A-Za-z]\\b")

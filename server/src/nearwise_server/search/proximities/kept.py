@@ -10,7 +10,6 @@ from nearwise_server.index.inverted_file import InvertedFile, features_with, wor
 from nearwise_server.index.proximity import loosen, view_proximity, with_nearest
 from nearwise_server.index.segment import Segment
 from nearwise_server.kernel.structs import Bytes, Ints32, Shorts
-from nearwise_server.search.matching.lexicon import IndexLexicon
 
 # About a third of a millisecond.
 _MOST_VISITS = 2000
@@ -59,14 +58,14 @@ class Kept:
         if self._last and self._last() is features:
             return True
         base, *newer = features.parts
-        data = IndexLexicon([part.features for part in newer], hurried)
-        for part, number in zip(newer, data.entry(self.subject.word).numbers, strict=True):
-            if number >= 0 and part.segment not in self._newer:
+        for part in newer:
+            if part.segment not in self._newer:
                 index = part.segment.inverted_file
-                if not self._loosen(objects, index, features_with(index, number), False, hurried):
+                added = features_with(index, word_number(index, self.subject.word))
+                if not self._loosen(objects, index, added, False, hurried):
                     return False
                 self._newer.add(part.segment)
-        deleted = base.deleted_with(self._number)
+        deleted = base.deleted_with(self._number) if base.deleted_count else self._deleted
         if deleted.tobytes() != self._deleted.tobytes():
             fresh = np.setdiff1d(deleted, self._deleted, assume_unique=True)
             if not self._loosen(objects, base.segment.inverted_file, fresh, True, hurried):
