@@ -157,11 +157,11 @@ def feature_bounds(index: InvertedFile, feature: int) -> Bounds:
 
 def word_number(index: InvertedFile, word: str) -> int:
     """-1 where no feature has it."""
-    return int(_find_word(index, word.encode()))
+    return int(_number_of(index, word.encode()))
 
 
 @kernel
-def _find_word(index: InvertedFile, word: bytes) -> int:
+def _number_of(index: InvertedFile, word: bytes) -> int:
     return find_bytes(index.word_table, index.vocabulary, word, 0, len(word))
 
 

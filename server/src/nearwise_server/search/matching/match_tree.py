@@ -17,8 +17,10 @@ from nearwise_server.kernel.strings import compare_strings
 from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Relevance
 from nearwise_server.search.matching.keywords import word_of
+from nearwise_server.search.matching.overlaps import has_bitmaps, overlap_bound
 from nearwise_server.search.matching.piles import keep_best
 from nearwise_server.search.matching.relevance import (
+    ALL_OTHERS,
     NO_MATCH,
     exact_relevances,
     log_of,
@@ -52,6 +54,8 @@ CLOSED, EXPANDED = -1, -2
 NO_PARENT = -1
 # Reading a larger pile in one go would take longer than a slice.
 _HIGHEST_PILE = 4
+# The children of such a node are the windows that are scanned.
+_OVERLAP_LEVEL = 3
 
 
 @inline
@@ -103,7 +107,7 @@ def plant_roots(state: State, wish: Wish) -> None:
                 slot = _new_block(
                     state.scratch.tree, _Block(which, tier, level, 0, 1, 0, NO_PARENT)
                 )
-                bound = tier_bound(wish, paired, tier, WEIGHT_STEPS, WEIGHT_STEPS)
+                bound = tier_bound(wish, paired, tier, WEIGHT_STEPS, WEIGHT_STEPS, ALL_OTHERS)
                 state.scratch.tree.ceilings[slot] = log_of(bound)
                 wish.root_count += 1
 
@@ -131,6 +135,7 @@ def _open(state: State, wish: Wish, slot: int) -> int:
     )
     size, thetas = _word_size(wish, paired, tier), local_floats()
     count, posting = child_count(size, level, node), forest.starts[word] + (node << (SHIFT * level))
+    end = min(posting + (1 << (SHIFT * level)), forest.starts[word + 1])
 
     scans = tier < wish.word_count - 1 and level == min(2, height(size))
     if scans:
@@ -146,13 +151,21 @@ def _open(state: State, wish: Wish, slot: int) -> int:
         state.work += 8 * count * wish.word_count
     else:
         first = FANOUT * forest.first_blocks[word] + cell_of(size, level - 1, FANOUT * node)
+        overlaps = level == _OVERLAP_LEVEL and has_bitmaps(wish, paired, tier)
         for lane in range(0 if scans else count):
-            thetas[lane] = np.inf
+            weight = peak = as_int(WEIGHT_STEPS)
             if wish.relevance == Relevance.COSINE:
-                weight, peak = index.top_weights[first + lane], index.top_peak_weights[first + lane]
-                thetas[lane] = tier_bound(wish, paired, tier, as_int(weight), as_int(peak))
-        state.work += 4 * count
-    end = min(posting + (1 << (SHIFT * level)), forest.starts[word + 1])
+                weight = as_int(index.top_weights[first + lane])
+                peak = as_int(index.top_peak_weights[first + lane])
+            thetas[lane] = np.inf
+            if overlaps:
+                start = posting + FANOUT**2 * lane
+                thetas[lane] = overlap_bound(
+                    wish, paired, tier, start, min(start + FANOUT**2, end), weight, peak
+                )
+            elif wish.relevance == Relevance.COSINE:
+                thetas[lane] = tier_bound(wish, paired, tier, weight, peak, ALL_OTHERS)
+        state.work += (50 if overlaps else 4) * count
     if level <= _HIGHEST_PILE and not state.exhaustive and is_pile(index, posting, end):
         read = keep_best(wish, paired, tier, posting, end, tree.ceilings[slot], level - 1, thetas)
         state.postings_read += read

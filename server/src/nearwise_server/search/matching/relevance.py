@@ -32,6 +32,7 @@ from nearwise_server.spatial.forest import FANOUT
 from nearwise_server.spatial.geometry import larger
 
 NO_MATCH = -1.0
+ALL_OTHERS = -1
 # Stands for log2(0): a match with a quality of 0 still explains, while -inf is no match at all.
 LOG_ZERO = -1e300
 # A weight step, with room for the rounding of sums that are ordered otherwise.
@@ -55,12 +56,22 @@ def _theta(wish: Wish, total: float) -> float:
 
 
 @helper
-def tier_bound(wish: Wish, paired: PairedPart, tier: int, weight: int, peak_weight: int) -> float:
-    """The highest θ of a tier's features, given their top weights in steps."""
+def tier_bound(
+    wish: Wish, paired: PairedPart, tier: int, weight: int, peak_weight: int, others: int
+) -> float:
+    """The highest θ of a tier's features, given their top weights in steps.
+
+    `others` has a bit for each later keyword that they may have.
+    """
     cosine, takes_best = wish.relevance == Relevance.COSINE, wish.match == Match.ANY
     total, squares, last_term = 0.0, 0.0, -1
     for keyword in range(tier, wish.word_count):
-        if word_of(wish, paired, keyword) >= 0 and wish.keywords.terms[keyword] != last_term:
+        may_have = keyword == tier or others >> (keyword - tier - 1) & 1 == 1
+        if (
+            may_have
+            and word_of(wish, paired, keyword) >= 0
+            and wish.keywords.terms[keyword] != last_term
+        ):
             last_term = wish.keywords.terms[keyword]
             strength = _strength(cosine, weight if keyword == tier else peak_weight)
             total = _add(takes_best, total, wish.keywords.rarities[keyword] * strength)
