@@ -226,7 +226,7 @@ class Snapshot:
 def _only_new(last: Part, rows: Rows) -> ObjectSet:
     """Older rows that were folded in lower no gap, but finding that out costs as much."""
     if len(last) != len(rows):
-        last = Part.whole(Segment.build(rows, last.segment.kinds, hastily=True))
+        last = Part.whole(Segment.build(rows, last.segment.kinds))
     return object_set([last])
 
 
