@@ -104,7 +104,7 @@ class Scratch(Struct):
     tree: MatchTree
     notes: Notes
     tally: Tally
-    # By wish and then by object of one leaf, and the others of matches by object and then by match.
+    # By wish and then by object of one leaf, and likewise by match for the others of matches.
     leaf: Bests
     leaf_others: Bests
     # The best features so far of a probe for many.

@@ -37,8 +37,9 @@ from nearwise_server.search.wishes import Choices, match_owners, wishes_of
 # About a millisecond.
 SLICE_WORK = 250_000
 _counts = attrgetter(*COUNTS)
-# Blocks this large get huge pages, which are much quicker to fill. A message must be smaller.
-_RUN_BYTES, _MESSAGE_BYTES = 16 << 20, 1 << 20
+# Blocks this large get huge pages, which are much quicker to fill. One for a message must be
+# smaller: what is sent of it comes to about 1 MiB.
+_RUN_BYTES, _MESSAGE_BYTES = 16 << 20, 5 << 18
 
 
 class Search:

@@ -248,8 +248,7 @@ def shares_id(state: State, wish: Wish, slot: int, number: int) -> bool:
 def tally_best(state: State, which: int, best: Best, by_nearness: bool) -> float:
     """Enter what a probe found for a wish, unless that is a rule. Returns its contribution."""
     wish, tally = state.wishes[which], state.scratch.tally
-    is_none = best.slot < 0 and not wish.number_sign
-    log_score = -np.inf if is_none else -best.tie if by_nearness else best.value
+    log_score = -np.inf if best.slot < 0 else -best.tie if by_nearness else best.value
     value = contribution(wish.away, log_score)
     if not wish.is_rule:
         tally.logs[which], tally.slots[which] = value, best.slot

@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
+from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import helper, inline
-from nearwise_server.kernel.lanes import Lanes, either
-from nearwise_server.kernel.structs import Floats
+from nearwise_server.kernel.lanes import WIDTH, Lanes, either, load_lanes, spread, store_lanes
+from nearwise_server.kernel.structs import Floats, local_floats
 from nearwise_server.model.query import Combine, Neighborhood
 from nearwise_server.search.matching.relevance import LOG_ZERO
 from nearwise_server.search.state import State, Wish
@@ -43,6 +44,37 @@ def contribution(away: bool, log_score: float) -> float:
     if log_score < -1:
         return math.log1p(-np.exp2(log_score)) / _LN2
     return math.log2(-math.expm1(log_score * _LN2)) if log_score < 0 else -np.inf
+
+
+@inline
+def contributions(away: bool, logs: Lanes, lanes: int) -> Lanes:
+    """As `contribution`, for the lanes that have a bit."""
+    if not away:
+        return either(logs > LOG_ZERO, logs, -np.inf)
+    each = local_floats()
+    store_lanes(each, 0, logs)
+    while lanes:
+        lane, lanes = take_lowest_bit(lanes)
+        each[lane] = contribution(True, each[lane])
+    return load_lanes(each, 0)
+
+
+@inline
+def combined_lanes(state: State, logs: Floats, lanes: int) -> Lanes:
+    """As `combined`, for the lanes that have a bit. `logs` go by preference and then by lane."""
+    combine, totals = state.combine, spread(no_total(state.combine))
+    if combine != Combine.SUM:
+        for index in range(state.preference_count):
+            terms = load_lanes(logs, WIDTH * index)
+            totals = added(combine, totals, state.wishes[index].weight, terms)
+        return totals
+    each, own = local_floats(), local_floats()
+    while lanes:
+        lane, lanes = take_lowest_bit(lanes)
+        for index in range(state.preference_count):
+            own[index] = logs[WIDTH * index + lane]
+        each[lane] = combined(state, own)
+    return load_lanes(each, 0)
 
 
 @helper

@@ -8,17 +8,16 @@ import numpy as np
 from nearwise_server.index.object_tree import ObjectPart, live_lanes, part_index
 from nearwise_server.kernel.bits import take_lowest_bit
 from nearwise_server.kernel.compiler import inline
-from nearwise_server.kernel.lanes import store_lanes
-from nearwise_server.kernel.structs import as_int
+from nearwise_server.kernel.lanes import bits_of, either, load_lanes, mask_of, spread, store_lanes
+from nearwise_server.kernel.structs import as_int, local_floats
 from nearwise_server.model.query import Neighborhood
 from nearwise_server.search.plans.child_bounds import bound_numbers
-from nearwise_server.search.plans.judging import total_distance
 from nearwise_server.search.plans.leaf_probe import leaf_best, probe_leaf
 from nearwise_server.search.plans.looking_up import look_up_leaf, named_lanes
 from nearwise_server.search.plans.many import mean_of_top
 from nearwise_server.search.plans.on_foot import best_in_field, close_rule, prefetch_labels
-from nearwise_server.search.plans.probe import none_yet, probe, put_best, rule_of, tally_best
-from nearwise_server.search.plans.scoring import combined
+from nearwise_server.search.plans.probe import none_yet, probe, put_best, rule_of
+from nearwise_server.search.plans.scoring import combined_lanes, contributions
 from nearwise_server.search.plans.threshold import is_unsent, is_viable, record
 from nearwise_server.search.plans.walking.neighbours import neighbour_lanes
 from nearwise_server.search.queue import Entry
@@ -64,9 +63,8 @@ def step_sweep(state: State) -> None:
             _find_bests(state, wish, part_index(objects, first), first_row, lanes)
         if state.stalled:
             return
-    for lane in range(FANOUT):
-        if lanes >> lane & 1:
-            _score(state, part.first + first_row + lane, lane)
+    if lanes:
+        _score(state, part.first + first_row, lanes)
     state.next_swept = end
 
 
@@ -105,7 +103,7 @@ def _search_for_bests(
         put_best(scratch.leaf, wish.first_lane + lane, best)
         for other in range(0 if wish.is_rule else wish.many - 1):
             match = wish.first_other + other
-            at = lane * state.match_count + match
+            at = FANOUT * match + lane
             scratch.leaf_others.slots[at] = scratch.tally.slots[match]
             scratch.leaf_others.distances[at] = scratch.tally.match_distances[match]
 
@@ -116,23 +114,38 @@ def _number_at(state: State, place: int) -> int:
 
 
 @inline
-def _score(state: State, number: int, lane: int) -> None:
-    keeps_rules = True
+def _score(state: State, first_number: int, lanes: int) -> None:
+    """From the best that each wish has found for each object of a leaf."""
+    leaf, log_scores, distances = state.scratch.leaf, local_floats(), local_floats()
+    totals, keeps_rules = spread(0.0), lanes
     for which in range(state.wish_count):
         wish = state.wishes[which]
-        by_nearness = wish.neighborhood == Neighborhood.NEAREST
-        value = tally_best(state, which, leaf_best(state, wish, lane), by_nearness)
-        keeps_rules &= value > -np.inf or not wish.is_rule
-    tally, others = state.scratch.tally, state.scratch.leaf_others
-    for match in range(state.preference_count, state.match_count):
-        at = lane * state.match_count + match
-        tally.slots[match], tally.match_distances[match] = others.slots[at], others.distances[at]
-    state.objects_scored += 1
-    log_score = combined(state, tally.logs) if keeps_rules else -np.inf
+        at, by_nearness = wish.first_lane, wish.neighborhood == Neighborhood.NEAREST
+        logs = -load_lanes(leaf.ties, at) if by_nearness else load_lanes(leaf.values, at)
+        store_lanes(leaf.values, at, contributions(wish.away, logs, lanes))
+        if wish.is_rule:
+            keeps_rules &= bits_of(load_lanes(leaf.values, at) > -np.inf)
+        elif not (wish.away or wish.number_sign):
+            own = load_lanes(leaf.distances, at)
+            totals = totals + either(own < np.inf, own, 0.0)
+    scores = either(mask_of(keeps_rules), combined_lanes(state, leaf.values, lanes), -np.inf)
+    store_lanes(log_scores, 0, scores)
     # Objects that score 0 are in the order of their ids alone.
-    distance = total_distance(state, 0, log_score) if log_score > -np.inf else 0.0
-    entry = Entry(log_score, distance, number, 0)
-    if state.total >= 0:
-        state.total += is_viable(state, log_score)
-    elif (state.zeros or is_viable(state, log_score)) and is_unsent(state, entry):
-        record(state, entry)
+    store_lanes(distances, 0, either(scores > -np.inf, totals, 0.0))
+    while lanes:
+        lane, lanes = take_lowest_bit(lanes)
+        entry = Entry(log_scores[lane], distances[lane], first_number + lane, 0)
+        state.objects_scored += 1
+        if state.total >= 0:
+            state.total += is_viable(state, entry.log_score)
+        elif (state.zeros or is_viable(state, entry.log_score)) and is_unsent(state, entry):
+            _tally_matches(state, lane)
+            record(state, entry)
+
+
+@inline
+def _tally_matches(state: State, lane: int) -> None:
+    tally, leaf, others = state.scratch.tally, state.scratch.leaf, state.scratch.leaf_others
+    for match in range(state.match_count):
+        bests, at = (leaf if match < state.preference_count else others), FANOUT * match + lane
+        tally.slots[match], tally.match_distances[match] = bests.slots[at], bests.distances[at]

@@ -30,14 +30,18 @@ def in_order(
 ) -> Ints32:
     """The places that these keys stand for."""
     keys, last_bits = np.concatenate([np.empty(0, np.int64), *pieces]), _last_bits(found)
+    order, middle = np.empty(len(keys), np.int32), len(keys) // 2
+
+    def sort(run: slice) -> None:
+        keys[run].sort()
+        np.bitwise_and(keys[run], last_bits, out=order[run], casting="unsafe")
+        keys[run] |= last_bits
+
     if len(keys) < _LEAST_HALVED:
-        keys.sort()
+        sort(slice(None))
     else:
-        keys.partition(len(keys) // 2)
-        list(map_all(np.ndarray.sort, np.split(keys, [len(keys) // 2])))
-    order = keys.astype(np.int32)
-    order &= last_bits
-    keys |= last_bits
+        keys.partition(middle)
+        list(map_all(sort, [slice(middle), slice(middle, None)]))
     like_next = np.append(keys[:-1] == keys[1:], False)[: len(order)]
     tied = np.flatnonzero(like_next | np.roll(like_next, 1))
     if len(tied):
