@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -39,7 +40,7 @@ COMMON = (
 )
 RARE = "museum", "cinema", "hospital", "library", "theatre", "train station"
 # The peers and the fields take a second a query, and much the same for each.
-_SLOW_QUERIES, _FIRST_USES = 5, 8
+_SLOW_QUERIES, _FIRST_USES, _WHOLE_RANKINGS = 5, 8, 11
 # Like the peers, it gives ids, scores and distances.
 _SERVED = "gRPC, brief"
 _COMPLETE_FIELDS = Budget(0, 0, local_junctions=0)
@@ -211,7 +212,7 @@ class _Comparison(ExitStack):
             return searcher.search(wishes, k=None, walk=True, attributes=[], brief=brief).to_arrow()
 
         first_use = 1000 * timed(table, self._engine, True, self._draw(COMMON))[0]
-        searches = [self._draw(COMMON) for _ in range(_SLOW_QUERIES)]
+        searches = [self._draw(COMMON) for _ in range(_WHOLE_RANKINGS)]
         # With other radii. A kind is measured once a second ranking has asked for it.
         for wishes, searcher in product(searches * 2, (self._client, self._engine)):
             table(searcher, True, [self._near(wish.keywords) for wish in wishes])
@@ -229,10 +230,15 @@ class _Comparison(ExitStack):
             kinds = {wish.keywords: self._kinds[wish.keywords] for one in searches for wish in one}
             peer = PandanaPeer(self._network, self._scipy.junctions, self._objects, kinds)
             ways["pandana"] = peer.table
-        medians, scores = {}, {}
-        for name, way in ways.items():
-            ms, scores[name] = measure(lambda one, way=way: np.array(way(one)["score"]), searches)
-            medians[name] = np.median(ms)
+        times, scores = defaultdict(list), defaultdict(list)
+        # In turn, since the machine's speed drifts.
+        for wishes, (name, way) in product(searches, ways.items()):
+            self._wait_for_idle_server()
+            seconds, ranking = timed(way, wishes)
+            times[name].append(1000 * seconds)
+            scores[name].append(np.array(ranking["score"]))
+            del ranking
+        medians = {name: np.median(ms) for name, ms in times.items()}
         rows = [
             [name, ms, ms / medians[_SERVED], _typical_error(scores[name], scores[_SERVED])]
             for name, ms in medians.items()
