@@ -39,28 +39,24 @@ def look_up_leaf(state: State, wish: Wish, part: int, first_row: int, lanes: int
     """As `probe_leaf`, but on foot if the wish walks."""
     proximity, tree, rule = wish.cover.proximities[part], state.scratch.tree, rule_of(wish)
     positions, bests = state.objects.parts[part].tree.positions, state.scratch.leaf
-    # Fields are read once, since any store might otherwise have changed them.
-    nearest, walked, walks, at = proximity.nearest, proximity.walked, wish.walks, wish.first_lane
-    posting, slot, ceiling, count = -1, -1, -np.inf, 0
+    posting = slot = -1
     while lanes:
         lane, lanes = take_lowest_bit(lanes)
         row, best = first_row + lane, none_yet(-np.inf)
-        if nearest[row] != posting:
-            posting = as_int(nearest[row])
+        if proximity.nearest[row] != posting:
+            posting = as_int(proximity.nearest[row])
             slot = _slot_of(state, wish, posting)
-            ceiling = tree.ceilings[max(slot, 0)]
         if slot >= 0:
-            if walks:
-                distance = walked[row]
+            if wish.walks:
+                distance = proximity.walked[row]
             else:
                 paired, feature = feature_of(tree, wish, slot)
                 distance = feature_distance(paired.part.index, feature, bounds_at(positions, row))
-            value, tie = merit_of(wish, rule, ceiling, distance)
+            value, tie = merit_of(wish, rule, tree.ceilings[slot], distance)
             best = Best(value, tie, slot, distance) if value > -np.inf else best
-            count += 1
-        put_best(bests, at + lane, best)
-    state.nn_expansions += 0 if wish.is_rule else count
-    state.work += 4 * count
+            state.nn_expansions += not wish.is_rule
+        put_best(bests, wish.first_lane + lane, best)
+        state.work += 4
 
 
 @inline

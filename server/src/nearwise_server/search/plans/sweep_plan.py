@@ -115,7 +115,7 @@ def _number_at(state: State, place: int) -> int:
 
 @inline
 def _score(state: State, first_number: int, lanes: int) -> None:
-    """From the best that each wish has found for each object of a leaf."""
+    """From the best that each wish has found for a leaf, whose values become contributions."""
     leaf, log_scores, distances = state.scratch.leaf, local_floats(), local_floats()
     totals, keeps_rules = spread(0.0), lanes
     for which in range(state.wish_count):
