@@ -41,6 +41,8 @@ def pile_edges(table: pa.Table) -> Ints32:
 
 
 def _long_runs(like_next: NDArray[np.bool_]) -> Ints:
+    if np.count_nonzero(like_next) < FANOUT - 1:
+        return np.empty((0, 2), np.int64)
     changes = np.flatnonzero(np.diff(like_next, prepend=False, append=False))
     runs: Ints = changes.reshape(-1, 2) + np.array([0, 1])
     return runs[runs[:, 1] - runs[:, 0] >= FANOUT]

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from nearwise_server.index.collection import Collection, object_set
 from nearwise_server.index.gaps import Gaps, lower_gaps, measure_gaps
 from nearwise_server.index.object_tree import ObjectSet
@@ -21,6 +23,7 @@ from nearwise_server.model.validation import check_fit
 
 # By segment of features and name of objects.
 GapTable = Mapping[tuple[Segment, str], Gaps]
+_PLACING = "id", "name", "x", "y"
 
 
 class Unindexed(NamedTuple):
@@ -39,6 +42,10 @@ class Unindexed(NamedTuple):
         return UserError(message, Reason.STORE_UNREADABLE, field)
 
 
+class Edition:
+    """Snapshots share one for as long as they differ only by writes of objects."""
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     revision: int = 0
@@ -52,6 +59,7 @@ class Snapshot:
     # Its objects are ranked once and not kept, and so have no gaps: see visitors.py.
     has_visitors: bool = False
     streets: Mapping[str, StreetIndex] = field(default_factory=dict)
+    edition: Edition = field(default_factory=Edition)
     _found: dict[tuple[str, Kind | None], Collection] = field(default_factory=dict, init=False)
     _pairings: dict[tuple[str, str], Pairing] = field(default_factory=dict, init=False)
 
@@ -170,7 +178,7 @@ class Snapshot:
             check_fit(change.rows, collection.name, collection.kind, collection.planar, types)
 
     def apply(self, change: Change, revision: int) -> Snapshot:
-        name, collections, gaps = change.collection, dict(self.collections), self.gaps
+        name, collections = change.collection, dict(self.collections)
         match change:
             case Replace(rows=Streets() as streets):
                 network = StreetIndex.build(name, streets)
@@ -186,11 +194,13 @@ class Snapshot:
                 collections[name] = collections[name].with_rows(change.rows)
                 if change.rows.kind == Kind.OBJECTS:
                     added = _only_new(collections[name].parts[-1], change.rows)
-                    for (segment, objects), kept in gaps.items():
+                    for (segment, objects), kept in self.gaps.items():
                         if objects == name:
                             lower_gaps(kept, segment.inverted_file, added)
-        gaps = _complete_gaps(collections, gaps)
-        return replace(self, revision=revision, collections=collections, gaps=gaps, stamp="")
+        written = replace(self, revision=revision, collections=collections, stamp="")
+        if collections[name].kind == Kind.OBJECTS:
+            return written
+        return replace(written, gaps=_complete_gaps(collections, self.gaps), edition=Edition())
 
     def with_streets(self, streets: StreetIndex) -> Snapshot:
         """In place of anything that has its name."""
@@ -220,13 +230,15 @@ class Snapshot:
             for pair, gaps in self.gaps.items()
             if not self.collections[pair[1]].recent_rows
         }
-        return replace(self, collections=collections, gaps=_complete_gaps(collections, tight))
+        gaps = _complete_gaps(collections, tight)
+        return replace(self, collections=collections, gaps=gaps, edition=Edition())
 
 
 def _only_new(last: Part, rows: Rows) -> ObjectSet:
     """Older rows that were folded in lower no gap, but finding that out costs as much."""
     if len(last) != len(rows):
-        last = Part.whole(Segment.build(rows, last.segment.kinds))
+        bare = Rows(rows.kind, rows.planar, pa.table({name: rows.table[name] for name in _PLACING}))
+        last = Part.whole(Segment.build(bare, last.segment.kinds))
     return object_set([last])
 
 

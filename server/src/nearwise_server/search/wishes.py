@@ -10,7 +10,7 @@ import numpy as np
 from nearwise_server.index.attributes import BLOCK_ROWS
 from nearwise_server.index.collection import Collection
 from nearwise_server.index.pairing import Pairing
-from nearwise_server.index.snapshot import Snapshot
+from nearwise_server.index.snapshot import Edition, Snapshot
 from nearwise_server.index.streets import StreetIndex
 from nearwise_server.kernel.structs import Ints
 from nearwise_server.kinds.wish_terms import Choice
@@ -44,7 +44,7 @@ Choices = tuple[tuple[Choice, ...], ...]
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class Source:
-    """Where a wish's matches are, at one revision. Searches share it, and copy its wish."""
+    """Where a wish's matches are, in one edition. Searches share it, and copy its wish."""
 
     wish: Wish
     features: Collection
@@ -59,7 +59,7 @@ class _Prepared(NamedTuple):
     rule: Source | None
 
 
-_kept: WeakKeyDictionary[Snapshot, dict[object, _Prepared]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Edition, dict[object, _Prepared]] = WeakKeyDictionary()
 
 
 def wishes_of(
@@ -73,13 +73,13 @@ def wishes_of(
     """A wish and source for each preference and then for each rule, and how each was read."""
     wishes, rules, sources, rule_sources, readings = [], [], [], [], []
     first_other = len(query.preferences)
-    if (kept := _kept.get(snapshot)) is None:
-        kept = _kept[snapshot] = {}
+    if (kept := _kept.get(snapshot.edition)) is None:
+        kept = _kept[snapshot.edition] = {}
     for number, preference in enumerate(query.preferences):
         walked = streets if streets and query.walks(preference) else None
         chosen = None if choices is None else choices[number] if number < len(choices) else ()
         is_kept = not (chosen or preference.where) and 0 < len(preference.keywords) <= LONGEST_KEPT
-        key = objects, walked, chosen, _untuned(preference)
+        key = objects.name, walked, chosen, _untuned(preference)
         if not (is_kept and (prepared := kept.get(key))):
             field = f"preferences[{number}]"
             prepared = _prepare(snapshot, objects, walked, preference, field, chosen, hurried)

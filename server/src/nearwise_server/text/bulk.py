@@ -1,5 +1,7 @@
 """Analyses whole columns. Arrow splits them at spaces, so Python sees each token only once."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,8 @@ from nearwise_server.text.umlauts import MAYBE_UMLAUT
 
 # Converting between Arrow and Python keeps the GIL, so it is done for this many at a time.
 BATCH = 8192
+# Each small write analyses the last few hundred rows again.
+_TOKENS_REMEMBERED, _LONGEST_REMEMBERED = 4096, 100
 
 
 class Lists(NamedTuple):
@@ -70,13 +74,22 @@ def _close_initials(strings: pa.Array) -> pa.Array:
     return pc.replace_with_mask(strings, spaced, closed)
 
 
+def remembering(analyser: Callable[[str], list[str]]) -> Callable[[str], list[str]]:
+    """For the latest short tokens. The lists that it gives are shared."""
+    remembered = lru_cache(_TOKENS_REMEMBERED)(analyser)
+    return lambda token: (remembered if len(token) <= _LONGEST_REMEMBERED else analyser)(token)
+
+
+_words_of = remembering(feature_words)
+
+
 def _analyse_each(tokens: pa.Array) -> tuple[NDArray[np.int64], list[pa.Array]]:
     """How many words each token has, and all of those words."""
     counts, arrays = np.empty(len(tokens), np.int64), []
     words: list[str] = []
     for start in range(0, len(tokens), BATCH):
         for number, token in enumerate(tokens.slice(start, BATCH).to_pylist(), start):
-            found = feature_words(token)
+            found = _words_of(token)
             counts[number] = len(found)
             words += found
             if len(words) >= BATCH or number == len(tokens) - 1:

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from nearwise_server.kernel.strings import Strings, view_strings
 from nearwise_server.kernel.structs import Ints
 from nearwise_server.text.analyzer import wish_words
-from nearwise_server.text.bulk import BATCH, Analysis, Lists
+from nearwise_server.text.bulk import BATCH, Analysis, Lists, remembering
 
 # These stand among the words where the items of a list part. Only a semicolon parts two names.
 COMMA, SEMICOLON = -1, -2
+_MARKS = pa.array([",", ";"], pa.large_string())
 _SEPARATOR = "[,;|>]"
 _split = re.compile(f"({_SEPARATOR})").split
 
@@ -36,10 +37,9 @@ def in_order(analysis: Analysis) -> Texts:
     others = np.flatnonzero(~is_plain)
     counts[others], spelt = _spell_out(tokens.take(others))
     # Numbered by Arrow, since a dict of a million words would keep the GIL as it grew.
-    is_comma, is_semicolon = (pc.equal(spelt, mark).to_numpy(zero_copy_only=False) for mark in ",;")
-    encoded = spelt.dictionary_encode()
-    numbers, added_words = known + encoded.indices.to_numpy(), encoded.dictionary
-    numbers[is_comma], numbers[is_semicolon] = COMMA, SEMICOLON
+    encoded = pa.concat_arrays([_MARKS, spelt]).dictionary_encode()
+    codes, added_words = encoded.indices.to_numpy()[len(_MARKS) :], encoded.dictionary
+    numbers = np.where(codes < len(_MARKS), COMMA - codes, known + codes)
     ordered, from_plain = np.empty(counts.sum(), np.int32), np.repeat(is_plain, counts)
     ordered[from_plain], ordered[~from_plain] = words[starts[:-1][is_plain]], numbers
     most_tokens = np.diff(analysis.tokens_of_string.starts).max(initial=0)
@@ -58,17 +58,22 @@ def _spell_out(tokens: pa.Array) -> tuple[Ints, pa.Array]:
     counts, arrays, found = np.zeros(len(tokens), np.int64), [], list[str]()
     for first in range(0, len(tokens), BATCH):
         for token, text in enumerate(tokens.slice(first, BATCH).to_pylist(), first):
-            count = 0
-            for at, piece in enumerate(_split(text)):
-                own = (
-                    [";" if piece == ";" else ","]
-                    if at % 2
-                    else [word for word, _ in wish_words(piece)]
-                )
-                found += own
-                count += len(own)
-                while len(found) >= BATCH:
-                    arrays.append(pa.array(found[:BATCH], pa.large_string()))
-                    del found[:BATCH]
-            counts[token] = count
+            own = _spelling_of(text)
+            found += own
+            counts[token] = len(own)
+            if len(found) >= BATCH:
+                for at in range(0, len(found), BATCH):
+                    arrays.append(pa.array(found[at : at + BATCH], pa.large_string()))
+                found = []
     return counts, pa.concat_arrays([*arrays, pa.array(found, pa.large_string())])
+
+
+@remembering
+def _spelling_of(token: str) -> list[str]:
+    spelt = []
+    for at, piece in enumerate(_split(token)):
+        if at % 2:
+            spelt.append(";" if piece == ";" else ",")
+        else:
+            spelt += [word for word, _ in wish_words(piece)]
+    return spelt

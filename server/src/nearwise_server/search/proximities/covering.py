@@ -38,6 +38,7 @@ class Covering:
     ):
         self._keeper, self._objects = keeper, objects
         self._wishes, self._sources = wishes, sources
+        self._segments = keeper.covered_segments(objects)
         self._found = [_NOT_YET] * len(wishes)
         self._known: object = None
         self.look_again()
@@ -47,13 +48,16 @@ class Covering:
         if (known := self._keeper.covers) is self._known:
             return
         self._known, self.is_complete = known, True
+        # A source outlasts writes of objects, and its cover does too while this stays the same.
+        layout = self._segments, len(self._objects.parts)
         for number, source in enumerate(self._sources):
             if self._found[number].is_complete:
                 continue
-            if (found := known.get(source)) is None:
+            found_for, found = known.get(source, (None, _NOT_YET))
+            if found_for != layout:
                 found = self._find(source)
                 if found.is_complete:
-                    known[source] = found
+                    known[source] = layout, found
                 self.is_complete &= found.is_complete
             self._found[number], self._wishes[number].cover = found, found.cover
 
@@ -79,7 +83,7 @@ class Covering:
             self._keeper.want(subject, self._objects, source.features, along)
 
     def _find(self, source: Source) -> _Found:
-        objects, segments = self._objects, self._keeper.covered_segments(self._objects)
+        objects, segments = self._objects, self._segments
         if not (segments and (subjects := _subjects(objects, source))):
             return _Found(source.wish.cover, [], True)
         count, wanted, walked = len(subjects), subjects, []
@@ -111,7 +115,7 @@ class Covering:
     def _proximities(self, subjects: list[Subject], features: Collection) -> list[Proximity]:
         """For each of the first parts that has them all."""
         proximities: list[Proximity] = []
-        for segment in self._keeper.covered_segments(self._objects):
+        for segment in self._segments:
             found = [
                 one for each in subjects if (one := self._keeper.find(each, segment, features))
             ]
