@@ -1,6 +1,7 @@
 """Reads a wish into terms: names, kinds, alternatives and words."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from nearwise_server.kinds.vocabulary import KindTable, kind_token
 from nearwise_server.kinds.wish_choices import choose, repaired
@@ -30,7 +31,7 @@ def read(
     if not 0 < len(words.typed) <= _MANY_WORDS:
         _check_count(wish, len(query_words(wish)), field)
         data.before_slow_work()
-    phrases = phrases_in(words.analysed, words.quoted, table)
+    phrases = _phrases_as_typed(wish, table)
     if kept is None:
         choices = choose(words, phrases, table, data)
     else:
@@ -47,6 +48,12 @@ def read(
         distinct.setdefault(frozenset(term.keywords or term.meaning for term in group), group)
     check_size(field, sum(map(len, distinct.values())), MOST_WORDS, "terms")
     return [_joined(group, data) for group in distinct.values()], choices
+
+
+@lru_cache(512)
+def _phrases_as_typed(wish: str, table: KindTable) -> dict[Span, str]:
+    words = split(wish)
+    return phrases_in(words.analysed, words.quoted, table)
 
 
 def _check_count(wish: str, count: int, field: str) -> None:

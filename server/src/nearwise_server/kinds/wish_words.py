@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from nearwise_server.kinds.vocabulary import KindTable
@@ -35,7 +36,9 @@ class Words(NamedTuple):
         return self.starts[at] == self.starts[at - 1] + len(self.typed[at - 1]) > 0
 
 
+@lru_cache(512)
 def split(wish: str) -> Words:
+    """Each write has wishes read again, so the words are shared, and must not be changed."""
     words, cursor = Words(wish, [], [], [], []), 0
     for number, piece in enumerate(_QUOTED.split(wish)):
         first = len(words.typed)

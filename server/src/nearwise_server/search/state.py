@@ -8,7 +8,7 @@ from nearwise_server.index.pairing import Pairing
 from nearwise_server.index.proximity import Proximity
 from nearwise_server.kernel.strings import Strings, to_strings
 from nearwise_server.kernel.structs import Bytes, Floats, Ints, Struct
-from nearwise_server.model.limits import MOST_PREFERENCES
+from nearwise_server.model.limits import MOST_PREFERENCES, MOST_WORDS
 from nearwise_server.model.query import Neighborhood, SortKey
 from nearwise_server.search.conditions import Filter
 from nearwise_server.search.scratch import Found, Scratch
@@ -54,8 +54,8 @@ class Keywords(Struct):
     rarities: Floats
     name_weights: Floats
     # The sum of the lengths of the names before each keyword. Their words go by name, then part.
-    name_starts: Ints
-    name_words: Ints
+    name_starts: Ints = np.zeros(MOST_WORDS + 1, np.int64)
+    name_words: Ints = np.empty(0, np.int64)
     # θ is the terms' weighed sum over this.
     scale: float
 

@@ -8,6 +8,7 @@ from nearwise_server.index.snapshot import Snapshot
 from nearwise_server.kinds.wish_terms import How, Term
 from nearwise_server.model.query import Query
 from nearwise_server.model.rows import Kind
+from nearwise_server.rpc.wire.hit_encoding import field_header
 from nearwise_server.search.matching.readings import Reading
 
 _MAX_SUGGESTIONS = 3
@@ -15,16 +16,17 @@ _MAX_SUGGESTIONS = 3
 
 def encoded_readings(readings: Sequence[Reading]) -> bytes:
     """A `SearchHeader` that has only its readings."""
-    return b"".join([_encoded(reading.terms) for reading in readings])
+    encoded = [b"".join(map(_encoded, reading.terms)) for reading in readings]
+    field = ranking_pb2.SearchHeader.READINGS_FIELD_NUMBER
+    return b"".join([field_header(field, len(each)) + each for each in encoded])
 
 
-@lru_cache(512)
-def _encoded(terms: tuple[Term, ...]) -> bytes:
-    header = ranking_pb2.SearchHeader()
-    reading = header.readings.add()
-    for term in terms:
-        _fill(reading.terms.add(), term)
-    return header.SerializeToString()
+@lru_cache(2048)
+def _encoded(term: Term) -> bytes:
+    """A `Reading` of that term alone. Several, end to end, are a reading of them all."""
+    reading = ranking_pb2.Reading()
+    _fill(reading.terms.add(), term)
+    return reading.SerializeToString()
 
 
 def _fill(message: ranking_pb2.Term, term: Term) -> None:

@@ -1,11 +1,12 @@
 """What one revision of a collection says about the words and names of one wish."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow.compute as pc
 
+from nearwise_server.index.collection import Collection
 from nearwise_server.index.inverted_file import FeaturePart, features_with, frequencies
 from nearwise_server.kernel.compiler import kernel
 from nearwise_server.kernel.strings import find_bytes, to_arrow
@@ -20,6 +21,8 @@ from nearwise_server.text.name_words import ABSENT, BRAND, WHOLE, holdings
 _TEXT_SHARE = 10
 # The postings that a hurried reading may pass over, and what starting a pass counts as.
 _HURRIED_POSTINGS, _POSTINGS_OF_A_PASS = 1024, 128
+# For each revision of a collection that is still in use.
+_MOST_ENTRIES = 4096
 
 
 class SlowReading(Exception):
@@ -31,6 +34,9 @@ class _Entry(NamedTuple):
     in_texts: int
     # The word's number in each part's vocabulary, or -1 where no live feature has it.
     numbers: list[int]
+
+
+_entries: WeakKeyDictionary[Collection, dict[str, _Entry]] = WeakKeyDictionary()
 
 
 class _Holders(NamedTuple):
@@ -52,10 +58,10 @@ def _look_up(part: FeaturePart, word: bytes) -> tuple[int, int, int]:
 class IndexLexicon:
     """If `hurried`, it raises SlowReading in place of any work that grows with the data."""
 
-    def __init__(self, parts: Sequence[FeaturePart], hurried: bool):
-        self.parts, self._hurried = parts, hurried
+    def __init__(self, features: Collection, hurried: bool):
+        self.parts, self._hurried = [part.features for part in features.parts], hurried
         self._postings_read = 0
-        self._entries: dict[str, _Entry] = {}
+        self._entries = _entries.setdefault(features, {})
         self._names: dict[tuple[str, ...], list[_Holders]] = {}
 
     def before_slow_work(self) -> None:
@@ -70,6 +76,8 @@ class IndexLexicon:
             number, here, here_in_texts = _look_up(part, spelling)
             places, in_texts = places + int(here), in_texts + int(here_in_texts)
             numbers.append(number)
+        if len(self._entries) >= _MOST_ENTRIES:
+            self._entries.clear()
         entry = self._entries[word] = _Entry(places, in_texts, numbers)
         return entry
 

@@ -65,7 +65,7 @@ def reading_of(
     if reading := kept.get(key):
         return reading
 
-    data, made = IndexLexicon([part.features for part in features.parts], hurried), list[Choice]()
+    data, made = IndexLexicon(features, hurried), list[Choice]()
     if takes_all:
         terms = [Term("", "", How.KIND, features.size, (Keyword((EVERY_FEATURE,)),))]
         relevance = Relevance.COVERAGE
@@ -88,7 +88,7 @@ def reading_of(
 
 def matching_word(word: str, in_text: bool, features: Collection) -> Wish:
     """Every feature with one word matches. If `in_text`, those with it only in a name are weak."""
-    data = IndexLexicon([part.features for part in features.parts], hurried=False)
+    data = IndexLexicon(features, hurried=False)
     term = Term(word, word, How.WORD, data.entry(word).places, (Keyword((word,)),))
     matching = _matchings([term], Match.ANY, Relevance.COVERAGE, True, False, features.size, data)[
         0
@@ -116,14 +116,16 @@ def _matchings(
     keywords, counts, clues = _weighed(known, match, relevance, size, data)
 
     def matching(mode: Match, can_match: bool = True) -> Wish:
-        wish = Wish(match=mode, relevance=relevance, keywords=keywords)
         if not (known and can_match):
-            return wish
+            return Wish(match=mode, relevance=relevance, keywords=keywords)
         # Whatever has every term has the rarest.
         tiers, needed = (
             (len(known[0].keywords), len(known)) if mode == Match.ALL else (len(counts), 1)
         )
-        return wish.set(
+        return Wish(
+            match=mode,
+            relevance=relevance,
+            keywords=keywords,
             word_count=len(counts),
             tier_count=tiers,
             needed_terms=needed,
@@ -175,8 +177,10 @@ def _weighed(
         terms=np.array(owners, np.int64),
         rarities=np.array(rarities),
         name_weights=np.array(name_weights),
-        name_starts=np.array(name_starts, np.int64),
-        name_words=np.array(name_words, np.int64),
         scale=(math.sqrt(squares) if relevance == Relevance.COSINE else total) if weighs else 1.0,
     )
+    if name_words:
+        keywords.set(
+            name_starts=np.array(name_starts, np.int64), name_words=np.array(name_words, np.int64)
+        )
     return keywords, counts, clues
