@@ -14,7 +14,8 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from concurrent.futures import ProcessPoolExecutor
+from collections import deque
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
@@ -26,6 +27,7 @@ from nearwise_server.model.rows import Kind
 
 BATCH_ROWS = 100
 SINGLE_WRITES_A_SECOND = 100
+_CALLERS = 16
 
 
 class RowMaker:
@@ -54,14 +56,22 @@ class RowMaker:
 
 
 def write_for(address: str, name: str, seconds: float, size: int, rate: float = np.inf) -> float:
-    """One writer, at most `rate` writes a second. Returns the rows written a second."""
-    maker = RowMaker(name, f"size{size}-")
-    with Client(address) as client:
-        started, writes = time.monotonic(), 0
+    """At most `rate` writes a second. Returns the rows written a second.
+
+    With a rate, several may be under way, or a slow answer would lighten the load.
+    """
+    maker, callers = RowMaker(name, f"size{size}-"), 1 if rate == np.inf else _CALLERS
+    with Client(address) as client, ThreadPoolExecutor(callers) as threads:
+        started, writes, unanswered = time.monotonic(), 0, deque()
         while (now := time.monotonic()) < started + seconds:
             time.sleep(max(0, started + writes / rate - now))
-            client.upsert(*maker.batch(size))
+            batch = maker.batch(size)
+            if len(unanswered) == callers:
+                unanswered.popleft().result()
+            unanswered.append(threads.submit(client.upsert, *batch))
             writes += 1
+        for answer in unanswered:
+            answer.result()
     return writes * size / (time.monotonic() - started)
 
 

@@ -168,3 +168,33 @@ def test_waiting_writes_are_bounded():
         return caught.value.reason
 
     assert asyncio.run(third_write()) == Reason.OVERLOADED
+
+
+def test_a_group_keeps_the_order_and_leaves_out_a_caller_that_left():
+    done = []
+
+    def work(group):
+        done.append([member.item for member in group])
+        for member in group:
+            member.outcome.set_result(member.item)
+
+    async def queue_up():
+        writes, gate = Background("writes", max_waiting=10), threading.Event()
+        jobs = [
+            writes.run(lambda: gate.wait(PATIENCE)),
+            *(writes.run_in_group(work, item, 1) for item in ("a", "gone", "b")),
+            writes.run(lambda: done.append("alone")),
+            writes.run_in_group(work, "c", 1),
+            writes.run_in_group(work, "large", 1 << 20),
+            writes.run_in_group(work, "d", 1),
+        ]
+        tasks = list(map(asyncio.create_task, jobs))
+        await asyncio.sleep(0)
+        gone = tasks.pop(2)
+        gone.cancel()
+        await asyncio.wait([gone])
+        gate.set()
+        return await asyncio.gather(*tasks)
+
+    assert asyncio.run(queue_up()) == [True, "a", "b", None, "c", "large", "d"]
+    assert done == [["a", "b"], "alone", ["c"], ["large"], ["d"]]

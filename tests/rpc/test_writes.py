@@ -12,7 +12,8 @@ from nearwise.v1.data_pb2 import (
     Row,
     UpsertRequest,
 )
-from tests.serving import ask, refusal
+from nearwise_server.store import open_store
+from tests.serving import ask, eventually, refusal
 
 HERE = {"lat": 0, "lon": 0}
 
@@ -87,3 +88,26 @@ def test_a_server_of_plain_files_refuses_writes_and_get(plain):
     refused = refusal(plain.stub.Delete, DeleteRequest(collection="flats", ids=["flat1"]))
     assert (refused.code, refused.reason) == (StatusCode.FAILED_PRECONDITION, "READ_ONLY")
     assert refusal(plain.stub.Get, GetRequest(collection="places")).reason == "READ_ONLY"
+
+
+def test_writes_that_wait_together_are_indexed_together_and_fail_alone(live, tmp_path):
+    def put(row_id, lat=0, **attributes):
+        row = Row(id=row_id, lat=lat, lon=0, attributes=attributes)
+        return live.stub.Upsert.future(UpsertRequest(collection="flats", rows=[row]))
+
+    first = put("priced", price={"number": 1}).result().revision
+    kept = live.metric("nearwise_retained_revisions")
+    received = live.metric("grpc_server_msg_received_total", grpc_method="Upsert")
+    with open_store(str(tmp_path / "store"), create=False) as store, store.writing():
+        good = [put(f"new{number}") for number in range(10)]
+        bad = [put("off the globe", lat=91), put("mistyped", price={"text": "low"})]
+        good += [put(f"new{number}") for number in range(10, 20)]
+        eventually(
+            lambda: (
+                live.metric("grpc_server_msg_received_total", grpc_method="Upsert") == received + 22
+            )
+        )
+    assert sorted(one.result().revision - first for one in good) == list(range(1, 21))
+    assert [one.code() for one in bad] == [StatusCode.INVALID_ARGUMENT] * 2
+    assert len(live.hits(ask(k=100))) == 5 + 1 + 20
+    assert live.metric("nearwise_retained_revisions") - kept <= 3

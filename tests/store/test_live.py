@@ -248,3 +248,45 @@ def test_a_merge_makes_up_for_a_cache_that_was_removed(filled, store, follow, mo
     first.live.merge()
     monkeypatch.delattr(Snapshot, "merged")
     assert set(follow(filled).rows("cafes")) == {"x", "y"}
+
+
+def test_routine_writes_share_a_commit_but_not_a_revision(filled, store, follow):
+    follower = follow(filled, token_seconds=600)
+    changes = [
+        Upsert("flats", flats("cd", price=2)),
+        Delete("flats", ["a", "c"]),
+        Upsert("cafes", cafes("z")),
+        Upsert("flats", flats("ad", price=3)),
+    ]
+    published = len(follower.publications)
+    assert follower.live.write_some(changes) == range(3, 7)
+    assert len(follower.publications) == published + 1
+    prices = {id_: row["attributes.price"] for id_, row in follower.rows("flats").items()}
+    assert prices == {"a": 3, "b": 1, "d": 3}
+    assert follower.rows("flats") == contents(store.read_rows("flats"))
+    assert set(follower.rows("cafes")) == set("xyz")
+    between = follower.live.resumable(4, None)
+    assert set(contents(between.collection("flats").rows())) == set("bd")
+
+
+@pytest.mark.parametrize(
+    "unusual",
+    [
+        Upsert("flats", flats("d", floor=3)),
+        Upsert("flats", flats("d", price="cheap")),
+        Upsert("flats", cafes("d")),
+        Delete("hotels", ["a"]),
+        Drop("cafes"),
+    ],
+)
+def test_a_group_ends_before_a_write_that_could_fail_or_fail_another(filled, follow, unusual):
+    routine = Upsert("flats", flats("c", price=2))
+    assert follow(filled).live.write_some([routine, routine, unusual, routine]) == range(3, 5)
+
+
+def test_a_write_that_adds_an_attribute_goes_alone(filled, follow):
+    changes = [Upsert("flats", flats("c", floor=3)), Upsert("flats", flats("d", floor="top"))]
+    live = follow(filled).live
+    assert live.write_some(changes) == range(3, 4)
+    with refused(Reason.INVALID_FIELD, "floor"):
+        live.write_some(changes[1:])

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearwise_server.index.piles import pile_edges
 from nearwise_server.kernel.bits import set_bit
@@ -227,11 +226,8 @@ def _cell_maxima(forest: Forest, weights: Bytes) -> Bytes:
 
 
 def _analyse(table: pa.Table) -> Analysis:
-    columns = [pc.fill_null(table[name], "") for name in ("text", "name", "other_names")]
-    strings = pa.chunked_array(
-        [chunk for column in columns for chunk in column.chunks], pa.large_string()
-    )
-    return analyse(strings.combine_chunks())
+    chunks = [chunk for name in ("text", "name", "other_names") for chunk in table[name].chunks]
+    return analyse(pa.chunked_array(chunks, pa.large_string()).combine_chunks().fill_null(""))
 
 
 def _read_words(analysis: Analysis, kinds: Classified) -> tuple[Strings, FeatureWords, Floats]:

@@ -177,6 +177,19 @@ class Snapshot:
             types = collection.attribute_types
             check_fit(change.rows, collection.name, collection.kind, collection.planar, types)
 
+    def is_routine(self, change: Change) -> bool:
+        """Whether it passes `check`, can make no later change fail that, and is quick to index."""
+        if (held := self.collections.get(change.collection)) is None:
+            return False
+        if not isinstance(change, Upsert):
+            return isinstance(change, Delete)
+        rows = change.rows
+        return (
+            (rows.kind, rows.planar) == (held.kind, held.planar)
+            and rows.attribute_types.items() <= held.attribute_types.items()
+            and rows.table["shape"].null_count == len(rows)
+        )
+
     def apply(self, change: Change, revision: int) -> Snapshot:
         name, collections = change.collection, dict(self.collections)
         match change:

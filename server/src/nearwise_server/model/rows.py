@@ -37,20 +37,19 @@ ARROW_TYPES = {
 }
 _ATTRIBUTE_TYPES = {arrow_type: name for name, arrow_type in ARROW_TYPES.items()}
 
-CORE_SCHEMA = pa.schema(
-    {
-        "id": pa.large_string(),
-        "name": pa.large_string(),
-        # Longitude and latitude, unless the collection is planar. With a shape: a point on it.
-        "x": pa.float64(),
-        "y": pa.float64(),
-        "text": pa.large_string(),
-        # Searched as part of the name but never shown: translations and brands.
-        "other_names": pa.large_string(),
-        # WKB in the coordinates of x and y, or null for a point.
-        "shape": pa.large_binary(),
-    }
-)
+CORE_TYPES = {
+    "id": pa.large_string(),
+    "name": pa.large_string(),
+    # Longitude and latitude, unless the collection is planar. With a shape: a point on it.
+    "x": pa.float64(),
+    "y": pa.float64(),
+    "text": pa.large_string(),
+    # Searched as part of the name but never shown: translations and brands.
+    "other_names": pa.large_string(),
+    # WKB in the coordinates of x and y, or null for a point.
+    "shape": pa.large_binary(),
+}
+CORE_SCHEMA = pa.schema(CORE_TYPES)
 # Keeps an attribute called "x" or "text" apart from the core column.
 ATTRIBUTE_PREFIX = "attributes."
 # Lists each row's values of the rare attributes. No attribute has an empty name. Code that knows
@@ -82,13 +81,10 @@ class Rows:
 
         An attribute must have one of `ARROW_TYPES`, or be any other kind of list of strings.
         """
-        given = pa.table(dict(core))
-        columns = {
-            field.name: given[field.name].cast(field.type)
-            if field.name in core
-            else pa.nulls(len(given), field.type)
-            for field in CORE_SCHEMA
-        }
+        given, columns = pa.table(dict(core)), {}
+        for name, wanted in CORE_TYPES.items():
+            column = given[name] if name in core else pa.nulls(len(given), wanted)
+            columns[name] = column if column.type == wanted else column.cast(wanted)
         gathered = Gathering(len(given))
         for name, values in (attributes or {}).items():
             column = normalized(name, values) if is_list(values.type) else values
@@ -119,11 +115,11 @@ class Rows:
                 gathered.add_entries(run.rare_attributes, start, run.rare_entries())
             start += len(run)
         core = {
-            field.name: pa.chunked_array(
-                [chunk for run in runs for chunk in run.table[field.name].chunks], field.type
+            name: pa.chunked_array(
+                [chunk for run in runs for chunk in run.table[name].chunks], held
             )
-            for field in CORE_SCHEMA
-            if field.name in runs[0].table.schema.names
+            for name, held in CORE_TYPES.items()
+            if name in runs[0].table.schema.names
         }
         return replace(parts[0], table=as_table(core, gathered))
 

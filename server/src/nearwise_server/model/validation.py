@@ -185,13 +185,14 @@ def _number_faults(rows: Rows) -> Iterator[Fault]:
 
 
 def _id_faults(ids: pa.ChunkedArray) -> Iterator[Fault]:
+    ids = ids.fill_null("") if ids.null_count else ids
     sizes = _byte_sizes(ids)
-    yield from faults_where(sizes == 0, "id", ids.fill_null(""), "set")
+    yield from faults_where(sizes == 0, "id", ids, "set")
     allowed = f"at most {MAX_ID_BYTES:,} bytes"
     yield from faults_where(sizes > MAX_ID_BYTES, "id", ids, allowed, Reason.LIMIT_EXCEEDED)
     if len(ids) > 1:
         # Codes are given out in order of first use, so a repeat sets no new highest code.
-        codes = ids.fill_null("").combine_chunks().dictionary_encode().indices.to_numpy()
+        codes = ids.combine_chunks().dictionary_encode().indices.to_numpy()
         repeated = np.diff(np.maximum.accumulate(codes), prepend=-1) == 0
         yield from faults_where(repeated & (sizes > 0), "id", ids, "unique, but it is repeated")
 
@@ -222,4 +223,5 @@ def _byte_sizes(column: pa.ChunkedArray) -> NDArray[np.int64]:
     if pa.types.is_large_list(column.type):
         entries = Entries.of_lists(column)
         return np.bincount(entries.rows, _byte_sizes(entries.texts), len(column)).astype(np.int64)
-    return np.asarray(pc.binary_length(column).fill_null(0))
+    sizes = pc.binary_length(column)
+    return np.asarray(sizes.fill_null(0) if sizes.null_count else sizes)

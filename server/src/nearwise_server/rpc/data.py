@@ -14,7 +14,7 @@ from nearwise_server.model.rows import Kind, Rows
 from nearwise_server.model.validation import check_collection_name
 from nearwise_server.rpc.calls import Call
 from nearwise_server.rpc.revisions import Revisions
-from nearwise_server.rpc.scheduling.background import Background
+from nearwise_server.rpc.scheduling.background import Background, Member
 from nearwise_server.rpc.wire import limits
 from nearwise_server.rpc.wire.collection_messages import describe
 from nearwise_server.rpc.wire.enum_fields import member
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _KINDS: dict[int, Kind] = {data_pb2.Kind.Value(f"KIND_{kind.name}"): kind for kind in Kind}
 _GET_BATCH_ROWS = 256
+_MakeChange = Callable[[Snapshot], Change]
 
 
 class Data:
@@ -68,17 +69,20 @@ class Data:
                 return Upsert(name, rows_of_table(request.table, kind, planar))
             return Upsert(name, rows_of(request.rows, kind, planar))
 
-        revision = await self._write(call, change, count)
+        revision = await self._edit(call, change, count)
         return data_pb2.UpsertResponse(revision=revision).SerializeToString()
 
     async def update(self, call: Call) -> bytes:
         request = call.request(data_pb2.UpdateRequest, limits.MAX_WRITE_REQUEST_BYTES)
 
-        def write(live: LiveData) -> tuple[int, int]:
+        live = await self._writable()
+
+        def write() -> tuple[int, int]:
             held = live.snapshot.collection(request.collection)
             return live.update(update_of(request.rows, held.name, held.kind, held.planar))
 
-        revision, updated = await self._commit(call, write)
+        revision, updated = await self._writes.run(write, call.request_bytes)
+        self._written(call, revision, updated)
         skipped = len(request.rows) - updated
         response = data_pb2.UpdateResponse(revision=revision, updated=updated, skipped=skipped)
         return response.SerializeToString()
@@ -90,40 +94,42 @@ class Data:
         def change(snapshot: Snapshot) -> Change:
             return Delete(snapshot.collection(request.collection).name, list(request.ids))
 
-        revision = await self._write(call, change, len(request.ids))
+        revision = await self._edit(call, change, len(request.ids))
         return data_pb2.DeleteResponse(revision=revision).SerializeToString()
 
     async def create_collection(self, call: Call) -> bytes:
         request = call.request(data_pb2.CreateCollectionRequest)
         check_collection_name(request.name, "name")
         rows = Rows.empty(member(_KINDS, request.kind, "kind"), request.planar)
-        revision = await self._write(call, lambda _: Replace(request.name, rows))
+        revision = await self._write(call, Replace(request.name, rows))
         return data_pb2.CreateCollectionResponse(revision=revision).SerializeToString()
 
     async def drop_collection(self, call: Call) -> bytes:
         request = call.request(data_pb2.DropCollectionRequest)
         check_collection_name(request.name, "name")
-        revision = await self._write(call, lambda _: Drop(request.name))
+        revision = await self._write(call, Drop(request.name))
         return data_pb2.DropCollectionResponse(revision=revision).SerializeToString()
 
-    async def _write(self, call: Call, make: Callable[[Snapshot], Change], rows: int = 0) -> int:
-        def write(live: LiveData) -> tuple[int, int]:
-            change = make(live.snapshot)
-            return live.write(change, only_if_new=isinstance(change, Replace)), rows
+    async def _write(self, call: Call, change: Replace | Drop) -> int:
+        job = partial((await self._writable()).write, change, isinstance(change, Replace))
+        revision = await self._writes.run(job, call.request_bytes)
+        self._written(call, revision, 0)
+        return revision
 
-        return (await self._commit(call, write))[0]
+    async def _edit(self, call: Call, make: _MakeChange, rows: int) -> int:
+        work = partial(_write_group, await self._writable())
+        revision: int = await self._writes.run_in_group(work, make, call.request_bytes)
+        self._written(call, revision, rows)
+        return revision
 
-    async def _commit(
-        self, call: Call, write: Callable[[LiveData], tuple[int, int]]
-    ) -> tuple[int, int]:
-        """Returns what `write` does: the revision, and how many rows it wrote."""
+    async def _writable(self) -> LiveData:
         await self._revisions.at_least(0)
-        live = self._store("could not keep a write")
-        revision, rows = await self._writes.run(partial(write, live), call.request_bytes)
+        return self._store("could not keep a write")
+
+    def _written(self, call: Call, revision: int, rows: int) -> None:
         self._revisions.acknowledge(revision)
         self._metrics.observe(WRITE, monotonic() - call.started)
         self._metrics.add(ROWS_WRITTEN, rows)
-        return revision, rows
 
     def _store(self, lack: str) -> LiveData:
         if self._revisions.live is None:
@@ -133,6 +139,23 @@ class Data:
             )
             raise UserError(message, Reason.READ_ONLY)
         return self._revisions.live
+
+
+def _write_group(live: LiveData, group: list[Member[_MakeChange, int]]) -> None:
+    """Most of a small write's cost is its commit and its segment, which a group shares."""
+    changes, outcomes = [], []
+    for make, _, outcome in group:
+        try:
+            changes.append(make(live.snapshot))
+            outcomes.append(outcome)
+        except Exception as error:
+            outcome.set_exception(error)
+    while outcomes:
+        try:
+            for revision in live.write_some(changes[-len(outcomes) :]):
+                outcomes.pop(0).set_result(revision)
+        except Exception as error:
+            outcomes.pop(0).set_exception(error)
 
 
 def _get(snapshot: Snapshot, name: str, ids: Sequence[str]) -> bytes:

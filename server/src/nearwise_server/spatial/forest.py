@@ -6,6 +6,7 @@ form a *block*. Roots and items have no cell. The object tree, each word's posti
 shape's outline are such trees.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,7 @@ def plant(starts: Ints) -> Forest:
     return forest
 
 
+@lru_cache(1024)
 def single_tree(size: int) -> Forest:
     return plant(np.array([0, size], np.int64))
 

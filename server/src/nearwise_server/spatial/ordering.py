@@ -46,6 +46,8 @@ def _curve_positions(columns: Ints, rows: Ints) -> Ints:
 
 def rtree_order(x: Floats, y: Floats) -> Ints:
     """The order of the leaves of an R-tree that `rtree` packs, level by level."""
+    if len(x) <= FANOUT:
+        return np.arange(len(x))
     order = hilbert_order(x, y)
     points = np.column_stack([x, y])
     for start in range(0, len(order) if len(order) > _MOST_UNPACKED else 0, _PIECE):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import takewhile
 from typing import Protocol
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from nearwise_server.kinds.vocabulary import KindTable, load_table
 from nearwise_server.model.changes import Change, Update
 from nearwise_server.model.errors import Reason, UserError
 from nearwise_server.store import notices
+from nearwise_server.store.coalesce import coalesce
 from nearwise_server.store.encoding import LogPart, encode
 from nearwise_server.store.index_cache import PROXIMITIES
 from nearwise_server.store.indexer import Indexer
@@ -109,7 +111,15 @@ class LiveData:
     def write(self, change: Change, only_if_new: bool = False) -> int:
         """Returns the change's revision once it is durable and published."""
         parts = encode(change)
-        return self._write(lambda: (change, parts), only_if_new)[0]
+        return self._write(lambda: (change, parts), only_if_new)[0][0]
+
+    def write_some(self, changes: Sequence[Change]) -> range:
+        """Writes the first, with as many of the next as can share its commit and its indexing.
+
+        Returns their revisions. An error is the first one's.
+        """
+        first, parts = changes[0], encode(changes[0])
+        return self._write(lambda: (first, parts), followers=changes[1:])[0]
 
     def update(self, update: Update) -> tuple[int, int]:
         """As `write`. Also returns how many of the rows exist."""
@@ -119,7 +129,8 @@ class LiveData:
             change = update.resolved(self.snapshot.collection(update.collection).get(ids))
             return change, encode(change)
 
-        return self._write(resolve)
+        (revision,), count = self._write(resolve)
+        return revision, count
 
     def refresh(self) -> None:
         """Look for other processes' writes now, not at the next poll. Does not wait."""
@@ -190,9 +201,12 @@ class LiveData:
         return self._store.oldest_resumable(self._listener.token_seconds)
 
     def _write(
-        self, make: Callable[[], tuple[Change, list[LogPart]]], only_if_new: bool = False
-    ) -> tuple[int, int]:
-        """Returns the revision, and the number of its rows."""
+        self,
+        make: Callable[[], tuple[Change, list[LogPart]]],
+        only_if_new: bool = False,
+        followers: Sequence[Change] = (),
+    ) -> tuple[range, int]:
+        """Returns the revisions, and the number of the first one's rows."""
         with self._turn_to_write():
             while True:
                 with self._store.writing() as log:
@@ -201,15 +215,28 @@ class LiveData:
                     if current:
                         change, parts = make()
                         self._check(change, only_if_new)
-                        log.upgrade_for(change)
-                        head = log.append(parts, self._version.position)
-                        # Before the commit, so that the log holds nothing that cannot be applied.
-                        snapshot = self.snapshot.apply(change, head.revision)
-                        version = self._version.moved(snapshot, head, weight(parts))
+                        version, changes = self._append(log, change, parts, followers)
                 if current:
-                    self._publish(version, [change])
-                    return head.revision, sum(part.row_count for part in parts)
+                    revisions = range(self.snapshot.revision + 1, version.snapshot.revision + 1)
+                    self._publish(version, changes)
+                    return revisions, sum(part.row_count for part in parts)
                 self._rebuild()
+
+    def _append(
+        self, log: Log, change: Change, parts: list[LogPart], followers: Sequence[Change]
+    ) -> tuple[Version, list[Change]]:
+        snapshot, head, total = self.snapshot, self._version.position, 0
+        entries = [(change, parts)]
+        if followers and snapshot.is_routine(change):
+            entries += [(one, encode(one)) for one in takewhile(snapshot.is_routine, followers)]
+        for one, its_parts in entries:
+            log.upgrade_for(one)
+            head, total = log.append(its_parts, head), total + weight(its_parts)
+        changes = coalesce(one for one, _ in entries)
+        # Before the commit, so that the log holds nothing that cannot be applied.
+        for one in changes:
+            snapshot = snapshot.apply(one, head.revision)
+        return self._version.moved(snapshot, head, total), changes
 
     def _check(self, change: Change, only_if_new: bool) -> None:
         snapshot = self.snapshot
@@ -229,7 +256,9 @@ class LiveData:
             if self._turn.acquire(timeout=_RETRY_SECONDS):
                 break
             if time.monotonic() > deadline:
-                message = "the server is busy indexing an import; try again shortly"
+                message = (
+                    "the server is busy indexing an import or a large write; try again shortly"
+                )
                 raise UserError(message, Reason.STORE_UNAVAILABLE)
         try:
             yield

@@ -1,13 +1,23 @@
 """Work that would stall the event loop, done in a thread behind a bounded queue."""
 
 import asyncio
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 from nearwise_server.rpc.wire.limits import MIB
 from nearwise_server.rpc.wire.refusals import overloaded
 
 _MAX_WAITING_BYTES = 128 * MIB
+# These bound what the first of a group waits for the others.
+_MOST_IN_A_GROUP, _GROUP_BYTES = 64, 64 << 10
+
+
+class Member[Item, Result](NamedTuple):
+    item: Item
+    size: int
+    outcome: Future[Result]
 
 
 class Background:
@@ -19,18 +29,58 @@ class Background:
         self._thread = ThreadPoolExecutor(1, name)
         self.waiting = 0
         self._waiting_bytes = 0
+        # The last job, if it is a group that has not started.
+        self._group: list[Member[Any, Any]] | None = None
+        self._joining = threading.Lock()
 
     async def run[T](self, job: Callable[[], T], size: int = 0) -> T:
         """A job whose caller is cancelled before it starts never runs."""
+        self._admit()
+        self._group = None
+        return await self._wait(self._thread.submit(job), size)
+
+    async def run_in_group[Item, T](
+        self, work: Callable[[list[Member[Item, T]]], None], item: Item, size: int
+    ) -> T:
+        """As `run`, but items that wait side by side share one call of the first one's `work`.
+
+        That must settle every outcome.
+        """
+        self._admit()
+        member = Member(item, size, Future[T]())
+        with self._joining:
+            if self._group and _has_room(self._group, size):
+                self._group.append(member)
+            else:
+                self._group = [member]
+                self._thread.submit(self._start_group, work, self._group)
+        return await self._wait(member.outcome, size)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _admit(self) -> None:
         if self.waiting >= self._max_waiting or self._waiting_bytes > _MAX_WAITING_BYTES:
             raise overloaded(f"{self.waiting} {self._name} are waiting")
+
+    async def _wait[T](self, outcome: Future[T], size: int) -> T:
         self.waiting += 1
         self._waiting_bytes += size
         try:
-            return await asyncio.wrap_future(self._thread.submit(job))
+            return await asyncio.wrap_future(outcome)
         finally:
             self.waiting -= 1
             self._waiting_bytes -= size
 
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+    def _start_group[Item, T](
+        self, work: Callable[[list[Member[Item, T]]], None], group: list[Member[Item, T]]
+    ) -> None:
+        with self._joining:
+            if self._group is group:
+                self._group = None
+        work([member for member in group if member.outcome.set_running_or_notify_cancel()])
+
+
+def _has_room(group: list[Member[Any, Any]], size: int) -> bool:
+    taken = sum(member.size for member in group)
+    return len(group) < _MOST_IN_A_GROUP and taken + size <= _GROUP_BYTES

@@ -15,7 +15,7 @@ from nearwise_server.model.limits import check_size
 from nearwise_server.model.rows import (
     ARROW_TYPES,
     ATTRIBUTE_PREFIX,
-    CORE_SCHEMA,
+    CORE_TYPES,
     AttributeType,
     Kind,
     Rows,
@@ -42,7 +42,7 @@ def rows_of(messages: Sequence[data_pb2.Row], kind: Kind, planar: bool) -> Rows:
     places = [_place(message, planar, f"rows[{index}]") for index, message in enumerate(messages)]
     for position, field in enumerate(("shape", "x", "y")):
         core[field] = [place[position] for place in places]
-    arrays = {name: pa.array(values, CORE_SCHEMA.field(name).type) for name, values in core.items()}
+    arrays = {name: pa.array(values, CORE_TYPES[name]) for name, values in core.items()}
     rows = Rows.from_columns(kind, planar, arrays, _attribute_columns(messages))
     check_rows(rows)
     return rows
@@ -72,7 +72,7 @@ def update_of(
             raise invalid(f"rows[{index}]", row.id, f"placed by {' and '.join(axes(planar))}")
         for column in (*columns, *(ATTRIBUTE_PREFIX + name for name in row.attributes)):
             cells[column].append(index)
-        check_size("attributes", len(cells) - len(CORE_SCHEMA), MAX_ATTRIBUTES, "names")
+        check_size("attributes", len(cells) - len(CORE_TYPES), MAX_ATTRIBUTES, "names")
     width = sum(column.startswith(ATTRIBUTE_PREFIX) for column in cells)
     check_size("rows", width * len(messages), limits.MAX_ATTRIBUTE_CELLS, _CELLS)
     rows = rows_of([message.row for message in messages], kind, planar)
