@@ -38,9 +38,9 @@ class Service:
         self.token_seconds = settings.keep_revisions
         self._metrics = metrics = Metrics(shared.cells)
         self._reads = reads = Background("reads", settings.max_waiting)
-        self._writes = Background("writes", settings.max_waiting)
-        self.revisions = revisions = Revisions(settings, reads, shared.acknowledged, shared.worker)
         lanes = Lanes(settings.max_waiting)
+        self._writes = Background("writes", settings.max_waiting, lanes)
+        self.revisions = revisions = Revisions(settings, reads, shared.acknowledged, shared.worker)
         self._runner = runner = Runner(settings, revisions, lanes, reads)
         self._searches = Searches(settings, revisions, lanes, runner, metrics)
         new_topic = partial(

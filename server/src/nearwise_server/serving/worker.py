@@ -53,8 +53,7 @@ _OPTIONS = {
     "grpc.server_max_unrequested_time_in_server": _NO_LIMIT,
 }
 # The loop gives up the GIL on every pass. By default a busy thread would then keep it for 5 ms.
-# With less than this, a write would take it from a search several times over.
-_SWITCH_SECONDS = 0.0005
+_SWITCH_SECONDS = 0.0002
 
 
 Step = Callable[[], None]

@@ -4,14 +4,18 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from time import monotonic, sleep
 from typing import Any, NamedTuple
 
+from nearwise_server.rpc.scheduling.lanes import Lanes
 from nearwise_server.rpc.wire.limits import MIB
 from nearwise_server.rpc.wire.refusals import overloaded
 
 _MAX_WAITING_BYTES = 128 * MIB
 # These bound what the first of a group waits for the others.
 _MOST_IN_A_GROUP, _GROUP_BYTES = 64, 64 << 10
+# Fewer callers than this would lose more by a rest than they gain by sharing a group.
+_CROWD, _LONGEST_REST_SECONDS = 3, 0.05
 
 
 class Member[Item, Result](NamedTuple):
@@ -23,7 +27,8 @@ class Member[Item, Result](NamedTuple):
 class Background:
     """One thread, so that jobs run in the order given."""
 
-    def __init__(self, name: str, max_waiting: int):
+    def __init__(self, name: str, max_waiting: int, searches: Lanes | None = None):
+        """Groups that come thick and fast leave half of the time to `searches`."""
         self._name = name
         self._max_waiting = max_waiting
         self._thread = ThreadPoolExecutor(1, name)
@@ -32,6 +37,7 @@ class Background:
         # The last job, if it is a group that has not started.
         self._group: list[Member[Any, Any]] | None = None
         self._joining = threading.Lock()
+        self._searches, self._rest_ends = searches, 0.0
 
     async def run[T](self, job: Callable[[], T], size: int = 0) -> T:
         """A job whose caller is cancelled before it starts never runs."""
@@ -75,10 +81,17 @@ class Background:
     def _start_group[Item, T](
         self, work: Callable[[list[Member[Item, T]]], None], group: list[Member[Item, T]]
     ) -> None:
+        # Only a group that can still grow makes up for a rest.
+        if self._group is group and _has_room(group, 0):
+            sleep(max(self._rest_ends - monotonic(), 0))
         with self._joining:
             if self._group is group:
                 self._group = None
+        began = monotonic()
         work([member for member in group if member.outcome.set_running_or_notify_cancel()])
+        is_crowded, now = len(group) + len(self._group or ()) >= _CROWD, monotonic()
+        if is_crowded and self._searches and self._searches.were_busy_after(began):
+            self._rest_ends = now + min(now - began, _LONGEST_REST_SECONDS)
 
 
 def _has_room(group: list[Member[Any, Any]], size: int) -> bool:

@@ -39,6 +39,10 @@ class Lanes:
         now = monotonic()
         self.rest_ends = now + (now - began)
 
+    def were_busy_after(self, moment: float) -> bool:
+        """Any thread may ask."""
+        return self.rest_ends > moment
+
     def admit(self, lane: Lane) -> None:
         """Refuse a newcomer to a lane that is too far behind."""
         waiting = self._lanes[lane]
