@@ -14,14 +14,14 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections import deque
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.datasets import dataset
-from benchmarks.harness import NEARWISE, running_server
+from benchmarks.harness import NEARWISE, running_server, timed
 from nearwise import AsyncClient, Client
 from nearwise_server.model.rows import Kind
 
@@ -55,24 +55,24 @@ class RowMaker:
         return collection, rows
 
 
-def write_for(address: str, name: str, seconds: float, size: int, rate: float = np.inf) -> float:
-    """At most `rate` writes a second. Returns the rows written a second.
+class Written(NamedTuple):
+    rows_a_second: float
+    median_ms: float
 
-    With a rate, several may be under way, or a slow answer would lighten the load.
-    """
+
+def write_for(address: str, name: str, seconds: float, size: int, rate: float = np.inf) -> Written:
+    """With a `rate` of writes, several may be under way, or slow answers would lighten the load."""
     maker, callers = RowMaker(name, f"size{size}-"), 1 if rate == np.inf else _CALLERS
     with Client(address) as client, ThreadPoolExecutor(callers) as threads:
-        started, writes, unanswered = time.monotonic(), 0, deque()
+        started, answers = time.monotonic(), []
         while (now := time.monotonic()) < started + seconds:
-            time.sleep(max(0, started + writes / rate - now))
+            time.sleep(max(0, started + len(answers) / rate - now))
             batch = maker.batch(size)
-            if len(unanswered) == callers:
-                unanswered.popleft().result()
-            unanswered.append(threads.submit(client.upsert, *batch))
-            writes += 1
-        for answer in unanswered:
-            answer.result()
-    return writes * size / (time.monotonic() - started)
+            if len(answers) >= callers:
+                answers[-callers].result()
+            answers.append(threads.submit(timed, client.upsert, *batch))
+        median_ms = 1000 * np.median([answer.result()[0] for answer in answers])
+    return Written(len(answers) * size / (time.monotonic() - started), median_ms)
 
 
 def search_while(client: Client, queries: list[str], going_on) -> dict:
@@ -102,7 +102,8 @@ def searches_beside_writes(server, name: str, queries: list[str], seconds: float
         "idle": idle,
         "beside_writes": busy,
         "ratios": {key: round(busy[key] / idle[key], 2) for key in ("p50_ms", "p99_ms")},
-        "writes_a_second": round(writing.result(), 1),
+        "writes_a_second": round(writing.result().rows_a_second, 1),
+        "write_p50_ms": round(writing.result().median_ms, 1),
         "merges": merge_count(server) - merges,
     }
 
@@ -191,7 +192,7 @@ def measure(store: str, name: str, seconds: float, subscribers: int, watched_wri
         report("watch", asyncio.run(watched))
         report("searches", searches_beside_writes(server, name, queries, seconds))
         merges = merge_count(server)
-        rate = write_for(server.address, name, seconds / 2, BATCH_ROWS)
+        rate = write_for(server.address, name, seconds / 2, BATCH_ROWS).rows_a_second
         report("batches", {"rows_a_second": round(rate), "merges": merge_count(server) - merges})
         server.process.kill()
     timed_start("restart_after_kill_during_batches_seconds")

@@ -103,24 +103,27 @@ def several_wishes(subject: Subject) -> None:
 
 
 def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) -> None:
+    def health_ms() -> np.ndarray:
+        with grpc.insecure_channel(address) as channel:
+            check = health_check(channel)
+            return measure(lambda _: check(), range(1000))[0]
+
     rows = {}
-    with grpc.insecure_channel(address) as channel:
-        check = health_check(channel)
-        for case in CASES:
-            searches = _searches(subject, case)
-            peer_ms, expected = measure(lambda one: peer.top(one[0], **one[1]), searches)
-            served_ms, served = _served(client, searches)
-            check_equal(served, expected, atol=1e-6)
-            p50, p99 = np.percentile(served_ms, [50, 99])
-            health = np.median(measure(lambda _: check(), range(200))[0])
-            rows[case] = [
-                case,
-                np.median(peer_ms),
-                p50,
-                p99,
-                np.median(peer_ms) / p50,
-                p50 / health,
-            ]
+    for case in CASES:
+        searches = _searches(subject, case)
+        peer_ms, expected = measure(lambda one: peer.top(one[0], **one[1]), searches)
+        served_ms, served = _served(client, searches)
+        check_equal(served, expected, atol=1e-6)
+        p50, p99 = np.percentile(served_ms, [50, 99])
+        health = np.median(health_ms())
+        rows[case] = [
+            case,
+            np.median(peer_ms),
+            p50,
+            p99,
+            np.median(peer_ms) / p50,
+            p50 / health,
+        ]
     searches = {case: _searches(subject, case) for case in CASES}
 
     def in_turn(pause: float, is_over: Callable[[], bool]) -> dict[str, list]:
@@ -134,6 +137,8 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
 
     end = time.monotonic() + _WRITING_SECONDS / 3
     idle = in_turn(_PAUSE, lambda: time.monotonic() > end)
+    # Of the idle server, just before the writes and just after, since the host's speed drifts.
+    health = np.median(health_ms())
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         revision = client.collections()[0].revision
         arguments = address, subject.name, _WRITING_SECONDS, 1, SINGLE_WRITES_A_SECOND
@@ -143,8 +148,10 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
         half_way = time.monotonic() + _WRITING_SECONDS / 2
         paced = in_turn(_PAUSE, lambda: time.monotonic() > half_way)
         busy = in_turn(0, writing.done)
+    health, (rate, write_ms) = (health + np.median(health_ms())) / 2, writing.result()
     print_table(
-        f"{subject.name}: k = 10, ms; then beside {writing.result():.0f} writes a second",
+        f"{subject.name}: k = 10, ms; then beside {rate:.0f} writes a second"
+        f" of {write_ms:.0f} ms each",
         [
             "case",
             "numpy p50",
@@ -154,11 +161,18 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             "gRPC ÷ health",
             "beside writes: p50",
             "p99",
+            "p50 ÷ idle health",
             "with pauses: idle p50",
             "beside writes",
         ],
         [
-            [*rows[c], *np.percentile(busy[c], [50, 99]), np.median(idle[c]), np.median(paced[c])]
+            [
+                *rows[c],
+                *np.percentile(busy[c], [50, 99]),
+                np.median(busy[c]) / health,
+                np.median(idle[c]),
+                np.median(paced[c]),
+            ]
             for c in CASES
         ],
     )

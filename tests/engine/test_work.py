@@ -19,7 +19,7 @@ from nearwise_server.model.query import (
     Query,
     Relevance,
 )
-from nearwise_server.model.rows import Box, Kind
+from nearwise_server.model.rows import Box, Kind, Rows
 from nearwise_server.text.analyzer import feature_words, query_words
 from tests.engine.running import SWEPT, every_way, generated, measured, new_keeper, run, runs
 
@@ -153,3 +153,28 @@ def test_work_with_proximities_stays_within_its_budget(name, written):
         counts.append((search.stats().objects_scored, search.work))
     means = np.mean(counts, axis=0)
     assert (means <= budgets).all(), means
+
+
+def test_away_after_many_new_nuisances_stays_within_its_budget():
+    """The objects near those have lost their bounds, and must not pass for the likely hits."""
+    rng = np.random.default_rng(1)
+
+    def scattered(kind, prefix, count, **columns):
+        x, y = rng.uniform(0, 100_000, (2, count))
+        ids = [f"{prefix}{number}" for number in range(count)]
+        return Rows.from_columns(kind, True, {"id": ids, "x": x, "y": y, **columns})
+
+    words, keeper = ["alpha", "beta", "gamma"], new_keeper()
+    snapshot = Snapshot.build(
+        {
+            "objects": scattered(Kind.OBJECTS, "o", 200_000),
+            "features": scattered(Kind.FEATURES, "f", 30_000, text=words * 10_000),
+        }
+    )
+    query = Query(near(*words[:2]) + near("gamma", away=True))
+    measured(snapshot, query, keeper)
+    nuisances = scattered(Kind.FEATURES, "new", 1000, text=["gamma"] * 1000)
+    snapshot = snapshot.apply(Upsert("features", nuisances), 1)
+    search, found = runs(snapshot, query, **measured(snapshot, query, keeper))
+    assert sum(map(len, found)) == 10
+    assert search.work <= 435_000

@@ -2,6 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import grpc
 import pytest
@@ -11,6 +12,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from nearwise.v1.ranking_pb2 import SearchManyRequest
 from nearwise.v1.service_pb2_grpc import NearwiseServiceStub
 from nearwise_server.model.errors import Reason, UserError
+from nearwise_server.rpc.scheduling import background
 from nearwise_server.rpc.scheduling.background import Background
 from nearwise_server.rpc.scheduling.lanes import Lane, Lanes
 from tests.serving import PATIENCE, ask, connect, eventually, hits_of, refusal, serving, town
@@ -198,3 +200,33 @@ def test_a_group_keeps_the_order_and_leaves_out_a_caller_that_left():
 
     assert asyncio.run(queue_up()) == [True, "a", "b", None, "c", "large", "d"]
     assert done == [["a", "b"], "alone", ["c"], ["large"], ["d"]]
+
+
+@pytest.mark.parametrize(
+    ("callers", "searching", "rest"), [(3, True, 0.02), (2, True, 0), (3, False, 0)]
+)
+def test_only_a_crowd_of_writes_rests_for_searches(callers, searching, rest, monkeypatch):
+    clock, rests = [100.0], []
+    monkeypatch.setattr(background, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(background, "sleep", rests.append)
+
+    def work(group):
+        clock[0] += 0.02
+        for member in group:
+            member.outcome.set_result(None)
+
+    async def two_groups():
+        lanes, gate = Lanes(max_waiting=10), threading.Event()
+        lanes.rest_ends = 100.01 if searching else 99
+        writes = Background("writes", 10, lanes)
+        jobs = [writes.run(partial(gate.wait, PATIENCE))]
+        jobs += [writes.run_in_group(work, None, 1) for _ in range(callers)]
+        waiting = asyncio.gather(*jobs)
+        await asyncio.sleep(0)
+        gate.set()
+        await waiting
+        await writes.run(list)
+        await writes.run_in_group(work, None, 1)
+
+    asyncio.run(two_groups())
+    assert rests[-1] == pytest.approx(rest)
