@@ -5,6 +5,11 @@ import pytest
 
 from nearwise import Away, InvalidArgumentError, Near
 from nearwise_server import Engine
+from nearwise_server.kinds.wish_terms import How
+from nearwise_server.model.query import Preference, Query
+from nearwise_server.search.matching.lexicon import SlowReading
+from nearwise_server.search.search import Search
+from tests.engine.running import snapshot_of
 
 # Name, text, other names. Each has a flat at its door, with its row's number as id.
 PLACES = [
@@ -168,3 +173,13 @@ def test_a_wish_of_too_many_terms_is_refused(engine):
     pairs = " ".join(f"t{a} or t{b}" for a in range(9) for b in range(a))
     with pytest.raises(InvalidArgumentError, match="72 terms; at most 64"):
         engine.search(pairs)
+
+
+def test_common_words_that_are_no_name_are_told_so_without_reading_the_names():
+    names = [f"Alder {n} Birch" for n in range(2000)] + ["Birch Alder"]
+    rows = [{"id": name, "name": name, "x": 0.0, "y": 0.0} for name in names]
+    snapshot = snapshot_of(rows[:1], rows)
+    (reading,) = Search(snapshot, Query([Preference("alder birch")]), hurried=True).readings
+    assert [term.how for term in reading.terms] == [How.WORD, How.WORD]
+    with pytest.raises(SlowReading):
+        Search(snapshot, Query([Preference("birch alder")]), hurried=True)

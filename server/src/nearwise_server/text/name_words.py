@@ -1,12 +1,16 @@
 """Each feature's names as words in their order, which the inverted file alone does not keep."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearwise_server.kernel.compiler import bulk_kernel, helper
+from nearwise_server.kernel.bits import has_bit, no_bits, set_bit
+from nearwise_server.kernel.compiler import bulk_kernel, helper, inline
 from nearwise_server.kernel.strings import Strings, StringTable, find_all
-from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct
+from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct, as_int
 from nearwise_server.model.rows import AttributeType, Rows
 from nearwise_server.text.bulk import Lists
 from nearwise_server.text.word_order import COMMA, SEMICOLON, Texts
@@ -15,11 +19,32 @@ from nearwise_server.text.word_order import COMMA, SEMICOLON, Texts
 ABSENT, WITHIN, WHOLE, BRAND = range(4)
 # What follows the last word of a name or a brand. -1 is a word that the vocabulary lacks.
 _NAME_END, _BRAND_END = -2, -3
+# At most one in twenty then passes the filter wrongly.
+_FILTER_BITS_A_NAME = 8
 
 
 class NameWords(Struct):
     starts: Ints
     words: Ints32
+    # A Bloom filter of the whole names and brands. Most runs of a wish's words are none, and
+    # finding that out from the names would take reading all of those with its rarest word.
+    filter_bits: int = 0
+    filter: Bytes = no_bits(0)
+
+
+def may_be_whole(names: NameWords, wanted: Sequence[int]) -> bool:
+    first, second = _filter_places(names, reduce(_hashed, wanted, 0))
+    return has_bit(names.filter, first) and has_bit(names.filter, second)
+
+
+@inline
+def _hashed(before: int, word: int) -> int:
+    return (before + word + 2) * 1_597_334_677 % 4_294_967_291
+
+
+@inline
+def _filter_places(names: NameWords, digest: int) -> tuple[int, int]:
+    return digest % names.filter_bits, _hashed(digest, as_int(0)) % names.filter_bits
 
 
 @helper
@@ -60,7 +85,22 @@ def build_name_words(
     capacity = np.diff(words.starts)[tokens.values[tokens.starts[size] :]].sum() + 2 * size
     names = NameWords(starts=np.zeros(size + 1, np.int64), words=np.empty(capacity, np.int32))
     _fill_names(tokens, words, numbers, _named_as_brand(rows), names)
-    return names.set(words=names.words[: names.starts[-1]])
+    listed = names.words[: names.starts[-1]]
+    bits = _FILTER_BITS_A_NAME * int(np.count_nonzero(listed <= _NAME_END)) + 1
+    _fill_filter(names.set(words=listed, filter_bits=bits, filter=no_bits(bits)), len(listed))
+    return names
+
+
+@bulk_kernel
+def _fill_filter(names: NameWords, word_count: int) -> None:
+    digest = as_int(0)
+    for at in range(word_count):
+        if names.words[at] > _NAME_END:
+            digest = _hashed(digest, as_int(names.words[at]))
+            continue
+        for place in _filter_places(names, digest):
+            set_bit(names.filter, place)
+        digest = as_int(0)
 
 
 def _named_as_brand(rows: Rows) -> NDArray[np.bool_]:

@@ -14,7 +14,7 @@ from nearwise_server.kernel.structs import Bytes, Ints32
 from nearwise_server.kinds.wish_spelling import within_edits
 from nearwise_server.kinds.wish_terms import Keyword
 from nearwise_server.text.bulk import BATCH
-from nearwise_server.text.name_words import ABSENT, BRAND, WHOLE, holdings
+from nearwise_server.text.name_words import ABSENT, BRAND, WHOLE, holdings, may_be_whole
 
 # A word that is in the text of at least one in this many of its features says what a place is, so
 # a feature that has it only in its name is probably something else.
@@ -97,6 +97,12 @@ class IndexLexicon:
         return self.entry(words[0]).places
 
     def called(self, words: tuple[str, ...]) -> tuple[int, bool]:
+        by_part = zip(*[self.entry(word).numbers for word in words], strict=True)
+        if not any(
+            may_be_whole(part.index.name_words, numbers)
+            for part, numbers in zip(self.parts, by_part, strict=True)
+        ):
+            return 0, False
         found = [each.holdings for each in self._holders(words) if len(each.holdings)]
         count = sum(int(np.count_nonzero(each >= WHOLE)) for each in found)
         return count, any(each.max() == BRAND for each in found)
