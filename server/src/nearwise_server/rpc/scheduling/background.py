@@ -15,7 +15,7 @@ _MAX_WAITING_BYTES = 128 * MIB
 # These bound what the first of a group waits for the others.
 _MOST_IN_A_GROUP, _GROUP_BYTES = 64, 64 << 10
 # Fewer callers than this would lose more by a rest than they gain by sharing a group.
-_CROWD, _LONGEST_REST_SECONDS = 3, 0.05
+_CROWD, _LONGEST_REST_SECONDS = 3, 0.1
 
 
 class Member[Item, Result](NamedTuple):
