@@ -1,4 +1,6 @@
 import math
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from grpc import StatusCode
@@ -111,3 +113,22 @@ def test_writes_that_wait_together_are_indexed_together_and_fail_alone(live, tmp
     assert [one.code() for one in bad] == [StatusCode.INVALID_ARGUMENT] * 2
     assert len(live.hits(ask(k=100))) == 5 + 1 + 20
     assert live.metric("nearwise_retained_revisions") - kept <= 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_callers_leave_what_their_writes_would_in_the_order_of_their_revisions(live, seed):
+    steps = dict(zip("abcde", range(1, 6), strict=True))
+
+    def write(number):
+        rng = random.Random(1000 * seed + number)
+        row_id, north = rng.choice("abcdefgh"), rng.choice([None, number + 10, number + 10])
+        revision = live.put("flats", **{row_id: north}) if north else live.remove("flats", row_id)
+        assert next(live.stub.Search(ask())).header.revision >= revision
+        return revision, row_id, north
+
+    with ThreadPoolExecutor(12) as callers:
+        written = sorted(callers.map(write, range(120)))
+    assert len({revision for revision, _, _ in written}) == 120
+    steps |= {row_id: north for _, row_id, north in written}
+    expected = sorted((north, row_id) for row_id, north in steps.items() if north)
+    assert [(round(hit.lat * 1000), hit.id) for hit in live.hits(ask())] == expected
