@@ -137,6 +137,8 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
 
     end = time.monotonic() + _WRITING_SECONDS / 3
     idle = in_turn(_PAUSE, lambda: time.monotonic() > end)
+    end += _WRITING_SECONDS / 6
+    idle_unpaused = in_turn(0, lambda: time.monotonic() > end)
     # Of the idle server, just before the writes and just after, since the host's speed drifts.
     health = np.median(health_ms())
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -161,6 +163,7 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             "gRPC ÷ health",
             "beside writes: p50",
             "p99",
+            "p50 ÷ idle",
             "p50 ÷ idle health",
             "with pauses: idle p50",
             "beside writes",
@@ -169,6 +172,7 @@ def _compare(subject: Subject, peer: ColumnsPeer, address: str, client: Client) 
             [
                 *rows[c],
                 *np.percentile(busy[c], [50, 99]),
+                np.median(busy[c]) / np.median(idle_unpaused[c]),
                 np.median(busy[c]) / health,
                 np.median(idle[c]),
                 np.median(paced[c]),
