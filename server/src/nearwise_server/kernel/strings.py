@@ -106,14 +106,19 @@ def _find_all(table: StringTable, strings: Strings, wanted: Strings, found: Ints
 
 
 @inline
+def hashed(before: int, number: int) -> int:
+    """One step of a 32-bit hash. The modulus keeps it within 64 bits without overflow."""
+    return (before + number + 1) * 1_597_334_677 % 4_294_967_291
+
+
+@inline
 def _slot_of(
     table: StringTable, strings: Strings, data: Bytes | bytes, start: int, end: int
 ) -> int:
     """The slot that holds these bytes, or the empty one where they belong."""
-    # The modulus keeps the hash within 64 bits without relying on overflow.
-    value = 0
+    value = as_int(0)
     for at in range(start, end):
-        value = (value + as_int(data[at]) + 1) * 1_597_334_677 % 4_294_967_291
+        value = hashed(value, as_int(data[at]))
     slot = value * table.slot_count >> 32
     while table.slots[slot] >= 0 and _compare(strings, table.slots[slot], data, start, end):
         slot = slot + 1 if slot + 1 < table.slot_count else 0

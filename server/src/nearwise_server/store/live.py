@@ -110,16 +110,15 @@ class LiveData:
 
     def write(self, change: Change, only_if_new: bool = False) -> int:
         """Returns the change's revision once it is durable and published."""
-        parts = encode(change)
-        return self._write(lambda: (change, parts), only_if_new)[0][0]
+        return self.write_some([change], only_if_new)[0]
 
-    def write_some(self, changes: Sequence[Change]) -> range:
+    def write_some(self, changes: Sequence[Change], only_if_new: bool = False) -> range:
         """Writes the first, with as many of the next as can share its commit and its indexing.
 
         Returns their revisions. An error is the first one's.
         """
         first, parts = changes[0], encode(changes[0])
-        return self._write(lambda: (first, parts), followers=changes[1:])[0]
+        return self._write(lambda: (first, parts), only_if_new, changes[1:])[0]
 
     def update(self, update: Update) -> tuple[int, int]:
         """As `write`. Also returns how many of the rows exist."""

@@ -40,7 +40,7 @@ def analyse(strings: pa.Array) -> Analysis:
     # The analyser leaves these as they are, and names hold millions of them.
     may_fold = pc.match_substring_regex(distinct, f"[a-z]{{3}}s$|{MAYBE_UMLAUT}")
     plain = pc.and_not(pc.ascii_is_alnum(distinct), may_fold)
-    other_counts, other_words = _analyse_each(distinct.filter(pc.invert(plain)))
+    other_counts, other_words = analyse_each(distinct.filter(pc.invert(plain)), _words_of)
 
     is_plain = plain.to_numpy(zero_copy_only=False)
     counts = np.ones(len(distinct), np.int64)
@@ -83,13 +83,15 @@ def remembering(analyser: Callable[[str], list[str]]) -> Callable[[str], list[st
 _words_of = remembering(feature_words)
 
 
-def _analyse_each(tokens: pa.Array) -> tuple[NDArray[np.int64], list[pa.Array]]:
+def analyse_each(
+    tokens: pa.Array, analyser: Callable[[str], list[str]]
+) -> tuple[NDArray[np.int64], list[pa.Array]]:
     """How many words each token has, and all of those words."""
     counts, arrays = np.empty(len(tokens), np.int64), []
     words: list[str] = []
     for start in range(0, len(tokens), BATCH):
         for number, token in enumerate(tokens.slice(start, BATCH).to_pylist(), start):
-            found = _words_of(token)
+            found = analyser(token)
             counts[number] = len(found)
             words += found
             if len(words) >= BATCH or number == len(tokens) - 1:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearwise_server.kernel.bits import has_bit, no_bits, set_bit
 from nearwise_server.kernel.compiler import bulk_kernel, helper, inline
-from nearwise_server.kernel.strings import Strings, StringTable, find_all
+from nearwise_server.kernel.strings import Strings, StringTable, find_all, hashed
 from nearwise_server.kernel.structs import Bytes, Ints, Ints32, Struct, as_int
 from nearwise_server.model.rows import AttributeType, Rows
 from nearwise_server.text.bulk import Lists
@@ -33,18 +33,13 @@ class NameWords(Struct):
 
 
 def may_be_whole(names: NameWords, wanted: Sequence[int]) -> bool:
-    first, second = _filter_places(names, reduce(_hashed, wanted, 0))
+    first, second = _filter_places(names, reduce(hashed, wanted, 0))
     return has_bit(names.filter, first) and has_bit(names.filter, second)
 
 
 @inline
-def _hashed(before: int, word: int) -> int:
-    return (before + word + 2) * 1_597_334_677 % 4_294_967_291
-
-
-@inline
 def _filter_places(names: NameWords, digest: int) -> tuple[int, int]:
-    return digest % names.filter_bits, _hashed(digest, as_int(0)) % names.filter_bits
+    return digest % names.filter_bits, hashed(digest, as_int(0)) % names.filter_bits
 
 
 @helper
@@ -96,7 +91,7 @@ def _fill_filter(names: NameWords, word_count: int) -> None:
     digest = as_int(0)
     for at in range(word_count):
         if names.words[at] > _NAME_END:
-            digest = _hashed(digest, as_int(names.words[at]))
+            digest = hashed(digest, as_int(names.words[at]))
             continue
         for place in _filter_places(names, digest):
             set_bit(names.filter, place)

@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearwise_server.kernel.strings import Strings, view_strings
-from nearwise_server.kernel.structs import Ints
 from nearwise_server.text.analyzer import wish_words
-from nearwise_server.text.bulk import BATCH, Analysis, Lists, remembering
+from nearwise_server.text.bulk import Analysis, Lists, analyse_each, remembering
 
 # These stand among the words where the items of a list part. Only a semicolon parts two names.
 COMMA, SEMICOLON = -1, -2
@@ -35,9 +34,9 @@ def in_order(analysis: Analysis) -> Texts:
     is_list = pc.match_substring_regex(tokens, _SEPARATOR).to_numpy(zero_copy_only=False)
     is_plain = (counts == 1) & ~is_list
     others = np.flatnonzero(~is_plain)
-    counts[others], spelt = _spell_out(tokens.take(others))
+    counts[others], spelt = analyse_each(tokens.take(others), _spelling_of)
     # Numbered by Arrow, since a dict of a million words would keep the GIL as it grew.
-    encoded = pa.concat_arrays([_MARKS, spelt]).dictionary_encode()
+    encoded = pa.concat_arrays([_MARKS, *spelt]).dictionary_encode()
     codes, added_words = encoded.indices.to_numpy()[len(_MARKS) :], encoded.dictionary
     numbers = np.where(codes < len(_MARKS), COMMA - codes, known + codes)
     ordered, from_plain = np.empty(counts.sum(), np.int32), np.repeat(is_plain, counts)
@@ -53,23 +52,9 @@ def in_order(analysis: Analysis) -> Texts:
     )
 
 
-def _spell_out(tokens: pa.Array) -> tuple[Ints, pa.Array]:
-    """How many words and separators each token has, and all of them. A separator is , or ;"""
-    counts, arrays, found = np.zeros(len(tokens), np.int64), [], list[str]()
-    for first in range(0, len(tokens), BATCH):
-        for token, text in enumerate(tokens.slice(first, BATCH).to_pylist(), first):
-            own = _spelling_of(text)
-            found += own
-            counts[token] = len(own)
-            if len(found) >= BATCH:
-                for at in range(0, len(found), BATCH):
-                    arrays.append(pa.array(found[at : at + BATCH], pa.large_string()))
-                found = []
-    return counts, pa.concat_arrays([*arrays, pa.array(found, pa.large_string())])
-
-
 @remembering
 def _spelling_of(token: str) -> list[str]:
+    """Its words and separators. A separator is , or ;"""
     spelt = []
     for at, piece in enumerate(_split(token)):
         if at % 2:
